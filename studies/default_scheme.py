@@ -88,8 +88,6 @@ DESIGN = [
     Setting(DIGITS, 2, 1e-9, slow_decay=True),
     Setting(DIGITS, 2, 1e-13, static=True, slow_decay=True),
     Setting(NETWORK, 2, 1e-8, slow_decay=True),
-]
-HELD_OUT = [
     Setting(EQUAL, 2, 1e-9),
     Setting(EQUAL, 7, 1e-11),
     Setting(DIFFERING, 2, 1e-13),
@@ -105,6 +103,36 @@ HELD_OUT = [
     Setting(DIGITS, 2, 1e-7, momentum=True),
     Setting(NETWORK, 3, 1e-11),
 ]
+HELD_OUT = [
+    Setting(EQUAL, 3, 1e-8),
+    Setting(EQUAL, 4, 1e-13),
+    Setting(EQUAL, 5, 1e-10),
+    Setting(DIFFERING, 2, 1e-7),
+    Setting(DIFFERING, 3, 1e-12),
+    Setting(DIFFERING, 5, 1e-9),
+    Setting(DIFFERING, 7, 1e-11),
+    Setting(EQUAL, 2, 1e-8, static=True),
+    Setting(EQUAL, 4, 1e-11, static=True),
+    Setting(DIFFERING, 2, 1e-10, static=True),
+    Setting(DIFFERING, 7, 1e-13, static=True),
+    Setting(EQUAL, 2, 1e-8, momentum=True),
+    Setting(DIFFERING, 4, 1e-12, momentum=True),
+    Setting(EQUAL, 3, 1e-9, local_steps=5),
+    Setting(DIFFERING, 2, 1e-13, local_steps=5),
+    Setting(EQUAL, 3, 1e-8, clients=5),
+    Setting(DIFFERING, 2, 1e-10, clients=3),
+    Setting(EQUAL, 2, 1e-12, estimation_error=0.1),
+    Setting(DIFFERING, 3, 1e-9, estimation_error=0.05),
+    Setting(DIFFERING, 3, 1e-8, slow_decay=True),
+    Setting(EQUAL, 2, 1e-10, slow_decay=True),
+    Setting(DIFFERING, 4, 1e-10),
+    Setting(DIGITS, 2, 1e-8),
+    Setting(DIGITS, 4, 1e-13, slow_decay=True),
+    Setting(DIGITS, 2, 1e-10, static=True),
+    Setting(DIGITS, 3, 1e-9, momentum=True),
+    Setting(NETWORK, 2, 1e-7),
+    Setting(NETWORK, 3, 1e-9, slow_decay=True),
+]
 
 
 @cache
@@ -114,11 +142,18 @@ def objective(problem: str, cell: int) -> learning.Objective:
         data = learning.split(features, labels, DEVICES, learning.ByLabel(), seed=cell)
         return learning.Softmax(data.features, data.targets, ridge=1e-3)
     weights = np.resize([1, -2, 3, 0, -2], 10 if problem == NETWORK else 40)
-    shift = 0.5 if problem == DIFFERING else 0.0
+    shift = {EQUAL: 0.0, DIFFERING: 0.5, NETWORK: 1.0}[problem]
     data = learning.synthetic(DEVICES, np.roll(weights, cell), 200, 0.2, shift, seed=cell)
     if problem == NETWORK:
-        return learning.ReluNetwork(data.features, np.abs(data.targets) / 4, seed=cell)
+        return learning.ReluNetwork(data.features, np.maximum(data.targets, 0) / 4, seed=cell)
     return learning.LeastSquares(data.features, data.targets, ridge=1e-4)
+
+
+@cache
+def least_loss(cell: int) -> float:
+    """Return the loss at which exact gradient descent leaves a cell's network, for its optimum."""
+    task = airopt.Task(objective(NETWORK, cell), learning.FedSGD(0.3))
+    return final_errors([task], links.Ideal(), 2000, 1, SCORED_SEED).item()
 
 
 @cache
@@ -135,6 +170,8 @@ def scored(
     """Return a link's tuned step, and each scored trial's final error as a mean over the cells."""
     step = tuned_step(setting.tasks, link, start, size)
     errors = final_errors(setting.tasks(step), link, size.rounds, size.scored_trials, SCORED_SEED)
+    if setting.problem == NETWORK:
+        errors -= np.mean([least_loss(cell) for cell in range(setting.cells)])
     return step, errors.mean(axis=0)
 
 
@@ -148,19 +185,24 @@ def compare(setting: Setting, size: Size) -> dict[str, object]:
     results["default"] = scored(setting, default, results["ideal"][0], size)
     error = {name: errors.mean() for name, (_, errors) in results.items()}
     rival = min(RIVALS, key=error.get)
+    loss, rival_loss = (results[name][1] - results["ideal"][1] for name in ("default", rival))
+    share = loss.mean() / rival_loss.mean()
+    # All links meet the same trials, and the delta method gives the ratio's standard error.
+    share_error = np.std(loss - share * rival_loss, ddof=1) / np.sqrt(len(loss))
     return {
         "setting": str(setting),
         "best_rival": rival,
         "rival_ratio": error[rival] / error["ideal"],
         "default_ratio": error["default"] / error["ideal"],
-        "share": (error["default"] - error["ideal"]) / (error[rival] - error["ideal"]),
+        "share": share,
+        "share_error": share_error / abs(rival_loss.mean()),
         **error,
         **{f"{name}_step": step for name, (step, _) in results.items()},
     }
 
 
 def run(study: Study) -> None:
-    size = Size(100, 2, 4) if study.quick else Size(100, 24, 24)
+    size = Size(100, 2, 4) if study.quick else Size(100, 24, 96)
     halves = {"design": DESIGN[2:3]} if study.quick else {"design": DESIGN, "held out": HELD_OUT}
     table = pd.DataFrame(
         {"half": half} | compare(setting, size)
@@ -179,7 +221,8 @@ def run(study: Study) -> None:
         study.save_figure("default_scheme", canvas)
     study.save_table("default_scheme", table)
     measurable = table[table["rival_ratio"] >= MEASURABLE]
-    shares = measurable.groupby("half")["share"].agg(["count", "median", "max"])
+    with_all = pd.concat([measurable, measurable.assign(half="all")])
+    shares = with_all.groupby("half", sort=False)["share"].agg(["count", "median", "max"])
     study.save_table("shares", shares.reset_index())
 
 

@@ -11,7 +11,9 @@ Policy = Callable[[PowerProblem], Allocation]
 
 - ``step(problem, state) -> (allocation, state)``, its memory, which starts from ``state=None``;
 - ``budget = "average"``, to have `max_power_w` limit each device's mean power so far;
-- ``recorded_values(state) -> dict``, values for the history, and their ``declared_metrics``.
+- ``recorded_values(state) -> dict``, values for the history, and their ``declared_metrics``;
+- ``most_repaid``, the most that error feedback may add to one message, in typical updates;
+- ``scales_entries = True``, to have the link share each message's power among its entries.
 """
 
 

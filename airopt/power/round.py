@@ -28,9 +28,13 @@ class Round(NamedTuple):
     allowance_w : float
         The most that the device may send now [W]. Under an average budget, that is `max_power_w`
         and all that it has saved so far. It is infinite where no `Controller` keeps the account.
-    steady, grown : bool
-        Whether the updates of the device's cell have kept their size for a few rounds, and whether
-        they have lately grown by more than chance. Without error feedback, both are False.
+    steady_rounds : float
+        For how long the updates of the device's cell have neither fallen fast nor grown. A round
+        counts as its senders' mean effective gain, so one that delivers nothing proves nothing. It
+        is 0 without error feedback.
+    growths : int
+        How often those updates have grown by more than chance. It returns to 0 after 100 rounds
+        without a growth, and is 0 without error feedback.
     """
 
     number: int
@@ -40,8 +44,8 @@ class Round(NamedTuple):
     fresh_std: np.ndarray
     owed_std: np.ndarray
     allowance_w: np.ndarray
-    steady: np.ndarray
-    grown: np.ndarray
+    steady_rounds: np.ndarray
+    growths: np.ndarray
 
     @classmethod
     def without_training(cls, signal_std: np.ndarray, cell_size: np.ndarray) -> Self:
@@ -55,8 +59,8 @@ class Round(NamedTuple):
             fresh_std=signal_std,
             owed_std=np.zeros(shape),
             allowance_w=np.full(shape, np.inf),
-            steady=np.zeros(shape, bool),
-            grown=np.zeros(shape, bool),
+            steady_rounds=np.zeros(shape),
+            growths=np.zeros(shape, int),
         )
 
     def select(self, draws: int | np.ndarray) -> Self:

@@ -78,11 +78,16 @@ def test_feedback_and_sign_codes_remove_the_bias_of_a_static_channel():
     assert lasting_error() < 1e-3 * lasting_error(scheme="paper")
 
 
-def test_the_memory_of_a_device_that_is_never_heard_stays_bounded():
-    air = airopt.Aggregator(CLOSE)
+@pytest.mark.parametrize("policy, updates", [
+    pytest.param(power.Pareto(), 1 + 3, id="as many updates as the cell has senders"),
+    pytest.param(power.LearningAware(scales_entries=False), 1 + 2, id="as the policy repays"),
+])  # fmt: skip
+def test_the_memory_of_a_device_that_is_never_heard_stays_bounded(policy, updates):
+    air = airopt.Aggregator(CLOSE, policy)
     for _ in range(100):
         air.aggregate(UPDATES, channels=CHANNELS * [1, 0, 1, 1, 1])
-    assert 3.9 < air.allocation.signal_std[1] / np.sqrt(np.square(UPDATES[0][1]).mean()) < 4.1
+    message_size = air.allocation.signal_std[1] / np.sqrt(np.square(UPDATES[0][1]).mean())
+    assert abs(message_size - updates) < 0.1
     assert abs(air.aggregate(UPDATES)[0] - UPDATES[0].mean(axis=0)).std() < 5
 
 

@@ -39,6 +39,8 @@ def gap_left(algorithm, network, dim=20):
     pytest.param(FedSGD(0.7), hexagonal(2, 1), 20, 0.7, id="and a long step"),
     pytest.param(FedSGD(0.1, server=Momentum()), hexagonal(2, 1), 20, 0.7, id="and momentum"),
     pytest.param(FedSGD(0.5, server=Momentum()), hexagonal(), 20, 0.05, id="long momentum steps"),
+    pytest.param(FedSGD(0.7, server=Momentum()), hexagonal(), 20, 0.05, id="longer ones"),
+    pytest.param(FedSGD(1.0), hexagonal(noise_w=1e-6), 20, 0.01, id="a long step at -35 dB"),
     pytest.param(learning.SAGA(0.3), hexagonal(), 20, 0.6, id="SAGA at -25 dB"),
     pytest.param(FedSGD(0.7), hexagonal(2, 1, noise_w=1e-9), 20, 1e-6, id="one device"),
     pytest.param(FedSGD(0.7), hexagonal(7, 1, noise_w=1e-13), 20, 1e-6, id="seven such cells"),
@@ -110,19 +112,44 @@ def test_once_updates_grow_a_device_catches_up_with_its_fresh_one(scheme):
     assert_allclose(last, 2 * exact - exact.mean() * (scheme == "paper"), atol=1e-12)
 
 
-def test_a_policy_is_told_whether_the_updates_are_steady_or_have_grown():
+def test_a_policy_is_told_how_long_the_updates_were_steady_and_how_often_they_grew():
     seen = []
 
-    def watching(problem):
-        seen.append((problem.round.steady.all(), problem.round.grown.all()))
-        return power.LearningAware()(problem)
+    def half_gain(problem):
+        seen.append((problem.round.steady_rounds[0], problem.round.growths[0]))
+        return power.evaluate(problem, problem.signal_std**2 / 4, denoise=1)
 
-    air = airopt.Aggregator(hexagonal(1), watching)
-    update = np.random.default_rng(0).normal(size=(10, 50))
-    for size in [1] * 6 + [0.1] * 4 + [10] * 2:
+    network = radio.Network.from_channels(np.ones((1, 10)), noise_w=1e-30, max_power_w=1e6)
+    air, update = (
+        airopt.Aggregator(network, half_gain),
+        np.random.default_rng(0).normal(size=(10, 50)),
+    )
+    for size in [1] * 4 + [0.1] * 2 + [10] * 3:
         air.aggregate([size * update])
-    neither, steady, grown = (False, False), (True, False), (False, True)
-    assert seen == [neither] * 4 + [steady] * 3 + [neither] * 4 + [grown]
+    assert_allclose(
+        seen, [(0, 0), (0.5, 0), (1, 0), (1.5, 0), (2, 0), (0, 0), (0, 0), (0, 1), (0, 2)]
+    )
+
+
+@pytest.mark.parametrize("subcarriers", [None, 3])
+def test_a_policy_can_have_a_debt_repaid_in_parts(subcarriers):
+    gains = np.random.default_rng(1).uniform(0.6, 1.1, size=(30, 8))
+
+    def at_those_gains(problem):
+        wanted = gains[problem.round.number - 1] * problem.signal_std
+        return power.evaluate(
+            problem, np.broadcast_to(wanted**2, problem.answer_shapes[0]), denoise=1
+        )
+
+    at_those_gains.most_repaid = 2
+    channels = np.ones((1, 8)) if subcarriers is None else np.ones((1, subcarriers, 1, 8))
+    source = {} if subcarriers is None else {"subcarriers": subcarriers}
+    network = radio.Network.from_channels(channels, noise_w=1e-30, max_power_w=1e4, **source)
+    air, owed = airopt.Aggregator(network, at_those_gains), 0
+    for gain, update in zip(gains, np.random.default_rng(0).normal(size=(30, 8, 100)), strict=True):
+        delivered = gain[:, None] * (update + 2 / 7 * owed)
+        owed = owed + update - delivered
+        assert_allclose(air.aggregate([update])[0], delivered.mean(axis=0), atol=1e-12)
 
 
 def test_a_residual_shrinks_with_the_updates_while_its_device_sits_out():

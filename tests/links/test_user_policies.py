@@ -136,8 +136,9 @@ def test_the_history_has_each_devices_energy_and_uploads():
 
 
 @pytest.mark.parametrize("options, per_round, feedback", [
-    ({}, 2 * 2, 1),
-    ({"error_feedback": False}, 2 * 1, 0),
+    ({}, 2 * 3, 1),
+    ({"policy": power.Pareto()}, 2 * 2, 1),
+    ({"policy": power.Pareto(), "error_feedback": False}, 2 * 1, 0),
     ({"scheme": "paper"}, 2 * 2, 0),
     ({"downlink_power_w": 1}, 2 * 2 + 1, 1),
     ({"scheme": "paper", "error_feedback": True, "downlink_power_w": 1}, 2 * 3 + 2, 1),

@@ -75,11 +75,9 @@ def test_each_entry_gets_the_gains_of_its_subcarrier(size, dtype):
 
 
 @pytest.mark.parametrize("subcarriers", [1, 2, 6, 64, 100])
-@pytest.mark.parametrize("code_length", [1, 2, 8])
-def test_an_entry_meets_every_subcarrier_once_with_each_sign_of_the_code(subcarriers, code_length):
-    uploads = np.arange(subcarriers * code_length)
-    visited = [subcarrier_order(subcarriers, upload, code_length)[0] for upload in uploads]
-    assert len(set(zip(visited, uploads % code_length, strict=True))) == len(uploads)
+def test_an_entry_meets_every_subcarrier_in_turn(subcarriers):
+    visited = [subcarrier_order(subcarriers, upload)[0] for upload in range(subcarriers)]
+    assert sorted(visited) == list(range(subcarriers))
 
 
 @pytest.mark.parametrize("scheme", ["compensated", "paper"])

@@ -1,7 +1,8 @@
 """The two passes over one cell's updates, so that large models are read twice and never copied.
 
-A device's message is `scale` × its update, less its `mean` where that goes by side channel, plus
-its `residual` where the cell keeps any. An empty `residual` stands for no error feedback.
+A device's fresh update is its `weight` × its update, less its `mean` where that goes by side
+channel. Its message is a `Mix` of that and its `residual`, with each entry divided by its `scale`.
+An empty `residual` stands for no error feedback, and an empty `scale` for scales of 1.
 """
 
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from airopt.core.compiled import in_threads, inner, kernel
+from airopt.links.air.feedback import Mix
+from airopt.links.air.messages import Cell
 
 Array = np.ndarray
 _BLOCK = 2**14  # entries at a time, so that a device's block stays in the cache for all receivers
@@ -17,48 +20,61 @@ _BLOCK = 2**14  # entries at a time, so that a device's block stays in the cache
 class Senders(NamedTuple):
     """How one cell's devices send. Entry i takes place i mod `places`, as `spreading` explains."""
 
-    scale: Array  # (trials, devices): of the update; 0 for a device that takes no part
+    weight: Array  # (trials, devices): of the update; 0 for a device that takes no part
     mean: Array  # (trials, devices): what is taken off each entry, and sent by side channel
+    sent: Mix  # (trials, devices): the message
     gain: Array  # (trials, cells, devices, places): from an entry to each receiver's mean
-    keep: Array  # (trials, devices, places): the fraction of an entry that becomes its residual
+    left: Mix  # (trials, devices, places): the next residual
 
 
 @kernel
-def _moments(
-    start: int, stop: int, updates: Array, scale: Array, residual: Array, centred: bool, out: Array
-) -> None:
+def _moments(start: int, stop: int, cell: Cell, weight: Array, centred: bool, out: Array) -> None:
+    updates, residual, scale = cell
     devices, size = updates.shape[1:]
     for item in range(start, stop):
         trial, device = divmod(item, devices)
-        factor, update = scale[trial, device], updates[trial, device]
-        if factor == 0:
+        factor = weight[trial, device]
+        if factor == 0 and not residual.size:
             continue
+        owed = residual[trial, device] if residual.size else updates[trial, device]
+        update = updates[trial, device] if factor != 0 else owed  # its own row may hold anything
         # Sums are taken about the first entry, so that a constant update has exactly no variance.
         shift = float(update[0]) if centred else 0.0
-        total = squares = cross = owed_total = owed_squares = 0.0
-        owed = residual[trial, device] if residual.size else update
-        for i in range(size):
-            total += update[i] - shift
-            squares += (update[i] - shift) ** 2
-            cross += (update[i] - shift) * owed[i]
-            owed_total += owed[i]
-            owed_squares += float(owed[i]) ** 2
+        total = squares = scaled_squares = cross = owed_total = owed_squares = 0.0
+        if scale.size:
+            divisor = scale[trial]
+            for i in range(size):
+                inverse = updates.dtype.type(1) / divisor[i]
+                scaled, scaled_owed = float(inverse * update[i]), float(inverse * owed[i])
+                squares += float(update[i]) ** 2
+                scaled_squares += scaled**2
+                cross += scaled * scaled_owed
+                owed_squares += scaled_owed**2
+        else:
+            for i in range(size):
+                total += update[i] - shift
+                squares += (update[i] - shift) ** 2
+                cross += (update[i] - shift) * owed[i]
+                owed_total += owed[i]
+                owed_squares += float(owed[i]) ** 2
+            scaled_squares = squares
         offset = total / size if centred else 0.0
-        fresh = factor**2 * (squares / size - offset**2)
         out[0, trial, device] = factor * (shift + offset)
-        out[1, trial, device] = out[2, trial, device] = fresh
+        out[1, trial, device] = factor**2 * max(squares / size - offset**2, 0)
+        out[2, trial, device] = factor**2 * max(scaled_squares / size - offset**2, 0)
         if residual.size:
-            cross -= offset * owed_total
-            out[2, trial, device] += (2 * factor * cross + owed_squares) / size
+            out[3, trial, device] = factor * (cross - offset * owed_total) / size
+            out[4, trial, device] = owed_squares / size
 
 
-def moments(updates: Array, scale: Array, residual: Array, centred: bool) -> Array:
-    """Return each message's mean, its mean square without the residual, and its mean square.
+def moments(cell: Cell, weight: Array, centred: bool) -> Array:
+    """Return five means over the entries of each fresh update f and residual e, with the scales a.
 
-    The squares are taken about the mean if messages are `centred`. If not, the mean is given as 0.
+    They are those of f, f², (f/a)², f e/a² and (e/a)². If messages are `centred`, the last four are
+    taken about the first, and there are no scales. If not, the first is given as 0.
     """
-    out, cost_s = np.zeros((3, *scale.shape)), 2e-8 + updates.shape[2] * 5e-10
-    in_threads(_moments, scale.size, cost_s, updates, scale, residual, centred, out)
+    out, cost_s = np.zeros((5, *weight.shape)), 2e-8 + cell.updates.shape[2] * 5e-10
+    in_threads(_moments, weight.size, cost_s, cell, weight, centred, out)
     return out
 
 
@@ -83,60 +99,78 @@ def _block_size(places: int) -> int:
     return max(_BLOCK // places, 1) * places
 
 
+@inner
+def _form_message(
+    update: Array, owed: Array, senders: Senders, trial: int, device: int, exact: Array,
+    message: Array,
+) -> None:  # fmt: skip
+    """Set a block of a device's `message`, add to the `exact` sum, and update what is `owed`."""
+    number = update.dtype.type  # so that float32 is not widened
+    weight, mean = senders.weight[trial, device], senders.mean[trial, device]
+    if not len(owed):
+        for i in range(len(update)):
+            message[i] = weight * update[i] - mean
+            exact[i] += message[i]
+        return
+    of_fresh = number(senders.sent.fresh[trial, device])
+    of_owed = number(senders.sent.residual[trial, device])
+    left_fresh, left_owed = senders.left.fresh[trial, device], senders.left.residual[trial, device]
+    if len(left_fresh) == 1:  # one loop, so that the update and the residual stream in together
+        kept_fresh, kept_owed = number(left_fresh[0]), number(left_owed[0])
+        for i in range(len(update)):
+            fresh = number(weight * update[i] - mean)
+            exact[i] += fresh
+            message[i] = of_fresh * fresh + of_owed * owed[i]
+            owed[i] = kept_fresh * fresh + kept_owed * owed[i]
+        return
+    place = 0
+    for i in range(len(update)):
+        fresh = number(weight * update[i] - mean)
+        exact[i] += fresh
+        message[i] = of_fresh * fresh + of_owed * owed[i]
+        owed[i] = left_fresh[place] * fresh + left_owed[place] * owed[i]
+        place = place + 1 if place + 1 < len(left_fresh) else 0
+
+
 @kernel
 def _superpose(
-    start: int, stop: int, updates: Array, residual: Array, senders: Senders, cell: int,
-    received: Array, sums: Array,
-) -> None:  # fmt: skip
-    scale, mean, gain, keep = senders
+    start: int, stop: int, cell: Cell, senders: Senders, own: int, received: Array, sums: Array
+) -> None:
+    updates, residual, scale = cell
     devices, size = updates.shape[1:]
-    places = keep.shape[2]
-    block_size = _block_size(places)
+    block_size = _block_size(senders.gain.shape[3])
     message = np.empty(min(size, block_size), updates.dtype)
     for item in range(start, stop):
         trial, block = divmod(item, -(-size // block_size))
         begin, end = block * block_size, min(size, (block + 1) * block_size)
-        exact = sums[1, trial, begin:end]
         for device in range(devices):
-            factor, update = scale[trial, device], updates[trial, device, begin:end]
-            if factor == 0:
+            if senders.weight[trial, device] == 0:
                 continue
-            offset = mean[trial, device]
-            if residual.size:  # one loop, so that the update and the residual stream in together
-                owed = residual[trial, device, begin:end]
-                kept = updates.dtype.type(keep[trial, device, 0] if places == 1 else 0.0)
+            update = updates[trial, device, begin:end]
+            owed = residual[trial, device, begin:end] if residual.size else message[:0]
+            _form_message(update, owed, senders, trial, device, sums[1, trial, begin:end], message)
+            if scale.size:
+                divisor = scale[trial, begin:end]
                 for i in range(end - begin):
-                    fresh = updates.dtype.type(factor * update[i] - offset)
-                    exact[i] += fresh
-                    message[i] = fresh + owed[i]
-                    owed[i] = kept * message[i]
-                if places > 1:
-                    _add_scaled(owed, keep[trial, device], message, end - begin)
-            else:
-                for i in range(end - begin):
-                    message[i] = factor * update[i] - offset
-                    exact[i] += message[i]
-            for receiver in range(gain.shape[1]):
+                    message[i] /= divisor[i]
+            for receiver in range(senders.gain.shape[1]):
                 out = (
                     sums[0, trial, begin:end]
-                    if receiver == cell
+                    if receiver == own
                     else received[trial, receiver, begin:end]
                 )
-                _add_scaled(out, gain[trial, receiver, device], message, end - begin)
+                _add_scaled(out, senders.gain[trial, receiver, device], message, end - begin)
 
 
-def superpose(
-    updates: Array, residual: Array, senders: Senders, cell: int, received: Array
-) -> Array:
-    """Add one cell's messages, times their gains, to what the other cells have `received`.
+def superpose(cell: Cell, senders: Senders, own: int, received: Array) -> Array:
+    """Add the messages of cell `own`, times their gains, to what the other cells have `received`.
 
-    The `residual` is updated in place. Returns what the cell itself hears of its devices, and the
+    The residuals are updated in place. Returns what the cell itself hears of its devices, and the
     exact sum of their fresh updates, both without the means that go by side channel.
     """
-    trials, devices, size = updates.shape
+    trials, devices, size = cell.updates.shape
     sums = np.zeros((2, trials, size), received.dtype)
     cost_s = devices * (senders.gain.shape[1] + 2) * (20 + min(size, _BLOCK)) * 2e-10
-    arguments = updates, residual, senders, cell, received, sums
-    blocks = -(-size // _block_size(senders.keep.shape[2]))
-    in_threads(_superpose, trials * blocks, cost_s, *arguments)
+    blocks = -(-size // _block_size(senders.gain.shape[3]))
+    in_threads(_superpose, trials * blocks, cost_s, cell, senders, own, received, sums)
     return sums

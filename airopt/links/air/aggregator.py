@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from airopt.core import checkpoint, checks
 from airopt.core.streams import Purpose, Streams
-from airopt.links.air.feedback import Feedback
+from airopt.links.air.messages import Updates
 from airopt.links.air.over_the_air import OverTheAir
-from airopt.links.air.uplink import Updates, Uplink
+from airopt.links.air.uplink import Uplink
 from airopt.power import Allocation, Controller, Policy
 from airopt.power.policy import name_of
 from airopt.radio import Channels, Network
@@ -70,7 +70,7 @@ class Aggregator:
         state = {
             "seed": self._seed,
             "noise_calls": [stream.calls for stream in uplink.noise],
-            "feedback": vars(uplink.feedback),
+            "memory": {name: getattr(uplink, name) for name in Uplink.MEMORY},
             "policy_state": controller.state,
             "saved_energy": controller.saved_energy,
             "rounds": controller.steps,
@@ -96,9 +96,9 @@ class Aggregator:
         self._seed = state["seed"]
         self.reset()
         uplink, controller = self._uplink, self._uplink.controller
-        uplink.feedback = Feedback(**state["feedback"])
+        vars(uplink).update({name: state["memory"][name] for name in Uplink.MEMORY})
         controller.state, controller.saved_energy = state["policy_state"], state["saved_energy"]
-        uplink.uploads = controller.steps = state["rounds"]
+        controller.steps = state["rounds"]
         self.channel_uses, self.transmit_energy = state["costs"]
         for stream, calls in zip(uplink.noise, state["noise_calls"], strict=True):
             stream.calls = calls

@@ -1,29 +1,64 @@
-"""Error feedback: a device adds to its next message what it knows was missed of this one.
+"""Error feedback: a device adds to its next messages what it knows was missed of this one.
 
-Feedback turns the bias of weak devices into a delay, and two limits keep that delay harmless.
+With the fresh update f, the debt e and the effective gain γ, a device sends and then owes
 
-- A residual is at most `LARGEST_RESIDUAL` typical updates, and no more than the cell has senders.
-  A message c times the size of an update brings c/K times as much noise as descent into the mean
-  of K senders. So past c ≈ K, a step that suits the ideal link would climb.
+    message = f + μ e,        next e = f + e − γ × message.
+
+The share μ is 1, unless the policy limits what is repaid at once. Feedback turns the bias of weak
+devices into a delay, and two rules keep that delay harmless.
+
+- A debt is at most `LARGEST_DEBT` typical updates, and no more than the cell has senders. A message
+  c times the size of an update brings c/K times as much noise as descent into the mean of K
+  senders. So past c ≈ K, a step that suits the ideal link would climb.
 - While a cell's updates fall fast, and for a while after they grow, its residuals count as stale,
-  and a device that is c updates behind adds c times its fresh update instead. That keeps its weight
+  and a device that is c updates behind owes c times its fresh update instead. That keeps its weight
   in the mean with no delay. Momentum oscillates, and a delay would feed that oscillation.
 """
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from airopt.radio import Network
 
-LARGEST_RESIDUAL = 7.0  # typical updates, so that a device that is never heard piles up no more
+LARGEST_DEBT = 7.0  # typical updates, so that a device that is never heard piles up no more
 _TYPICAL_STD_DECAY = 0.5  # per round: updates that stop do not cancel what the residual still holds
 _CHANCE_CHANGE = 1.2  # what the noise of small batches can add to the size of one sender's updates
 _RECENT_RATE = 0.3  # per round: among ten senders, a lasting fall of 10% a round then shows as fast
-_STEADY_ROUNDS = 4  # long enough for a fall to show, at the start of a run too
-_GROWN_ROUNDS = 50  # several periods of momentum's oscillation, whose low points are no recovery
-_GROWN_SHARE = 0.3  # of the largest residual that is then kept: momentum amplifies its noise too
+_GROWN_ROUNDS = 100  # several periods of momentum's oscillation, whose low points are no recovery
+_GROWN_SHARE = 0.5  # of the largest debt that is then kept: momentum amplifies its noise too
+
+
+class Mix(NamedTuple):
+    """`fresh` × each device's fresh update + `residual` × the residual that it has stored."""
+
+    fresh: np.ndarray
+    residual: np.ndarray
+
+    def of(self, devices: np.ndarray) -> Self:
+        """Return the part of these devices."""
+        return type(self)(self.fresh.take(devices, axis=1), self.residual.take(devices, axis=1))
+
+
+class Debt(NamedTuple):
+    """What the devices owe at the start of an upload. The arrays are (trials, devices)."""
+
+    owed: Mix  # e
+    repaid: np.ndarray  # μ
+
+    @property
+    def message(self) -> Mix:
+        """f + μ e."""
+        return Mix(1 + self.repaid * self.owed.fresh, self.repaid * self.owed.residual)
+
+    def left(self, effective_gain: np.ndarray) -> Mix:
+        """Return f + e − γ × message. The gains and the result have a last axis of subcarriers."""
+        (fresh, residual), sent = self.owed, self.message
+        return Mix(
+            (1 + fresh)[..., None] - effective_gain * sent.fresh[..., None],
+            residual[..., None] - effective_gain * sent.residual[..., None],
+        )
 
 
 @dataclass
@@ -31,15 +66,14 @@ class Feedback:
     """What the devices of a batch of trials keep from one upload of a stream to its next."""
 
     typical_std: np.ndarray  # (trials, devices): the usual size of a fresh update
-    owed_std: np.ndarray  # (trials, devices): the size of each residual
     owed_updates: np.ndarray  # (trials, devices): how many of its updates each device is behind
-    excess: np.ndarray  # (trials, devices): how far a residual outgrew its limit in an absence
     smoothed_std: np.ndarray  # (trials, cells): the size of the cell's last few updates
     lowest_std: np.ndarray  # (trials, cells): the least of that, since it last grew
     recent_std: np.ndarray  # (trials, cells): a slower average of that size
-    falling: np.ndarray  # (trials, cells) bool: the size is below that average by more than chance
-    grown_rounds: np.ndarray  # (trials, cells): for how much longer the updates count as grown
-    steady_rounds: np.ndarray  # (trials, cells): for how long they have neither fallen nor grown
+    stale: np.ndarray  # (trials, cells) bool: that size falls fast, or has lately grown
+    grown_rounds: np.ndarray  # (trials, cells): for how much longer a growth counts
+    growths: np.ndarray  # (trials, cells): as in `power.Round`
+    steady_rounds: np.ndarray  # (trials, cells): as in `power.Round`
     residuals: dict[int, np.ndarray] = field(default_factory=dict)  # (trials, devices, size)
 
     @classmethod
@@ -48,31 +82,18 @@ class Feedback:
         by_device, by_cell = (trials, network.n_devices), (trials, network.n_cells)
         return cls(
             typical_std=np.zeros(by_device),
-            owed_std=np.zeros(by_device),
             owed_updates=np.zeros(by_device),
-            excess=np.ones(by_device),
             smoothed_std=np.zeros(by_cell),
             lowest_std=np.full(by_cell, np.inf),
             recent_std=np.zeros(by_cell),
-            falling=np.zeros(by_cell, bool),
+            stale=np.zeros(by_cell, bool),
             grown_rounds=np.zeros(by_cell, int),
-            steady_rounds=np.zeros(by_cell, int),
+            growths=np.zeros(by_cell, int),
+            steady_rounds=np.zeros(by_cell),
         )
 
-    @property
-    def grown(self) -> np.ndarray:
-        """(trials, cells): whether the updates have lately grown by more than chance."""
-        return self.grown_rounds > 0
-
-    @property
-    def steady(self) -> np.ndarray:
-        """(trials, cells): whether the updates keep their size, so that a delay does no harm."""
-        return self.steady_rounds >= _STEADY_ROUNDS
-
-    def residual(
-        self, network: Network, cell: int, updates: np.ndarray, weights: np.ndarray, centred: bool
-    ) -> np.ndarray:
-        """Return what a cell's devices add to these updates. The memory does not change yet."""
+    def residual(self, cell: int, updates: np.ndarray) -> np.ndarray:
+        """Return what a cell's devices have stored, in the shape and type of these updates."""
         kept = self.residuals.get(cell)
         if kept is None:
             return np.zeros(updates.shape, updates.dtype)
@@ -81,57 +102,53 @@ class Feedback:
                 f"Cell {cell}'s updates changed size, from {kept.shape[2]} to {updates.shape[2]}, "
                 "and error feedback still holds the old ones. Call reset()."
             )
-        kept, devices = kept.astype(updates.dtype, copy=False), network.members[cell]
-        excess = np.where(weights != 0, self.excess[:, devices], 1)
-        if (excess > 1).any():
-            kept = kept / excess[..., None].astype(updates.dtype)
-        stale = (self.falling | self.grown)[:, cell, None]
-        if not stale.any():
-            return kept
-        multiple = self.owed_updates[:, devices] * weights * len(devices)
-        with np.errstate(all="ignore"):  # the row of a device that takes no part may hold anything
-            fresh = updates * multiple[..., None].astype(updates.dtype)
-            if centred:
-                fresh -= fresh.mean(axis=2, keepdims=True)
-        unchanged = ~(stale & (np.asarray(weights) != 0))
-        np.copyto(fresh, kept, where=unchanged[..., None])
-        return fresh
+        return kept.astype(updates.dtype, copy=False)
+
+    def debt(
+        self, network: Network, sending: np.ndarray, residual_std: np.ndarray, most_repaid: float
+    ) -> Debt:
+        """Return what is owed now. A device at its limit repays `most_repaid` updates at once."""
+        limit = np.minimum(
+            np.maximum(sending @ network.membership.T.astype(float), 1), LARGEST_DEBT
+        )
+        repaid = np.minimum(most_repaid / limit, 1)
+        limit *= np.where(self.growths > 0, _GROWN_SHARE, 1)
+        limit = limit.take(network.cell_of, axis=1)
+        most_std = limit * self.typical_std
+        is_over = residual_std > most_std
+        kept = np.divide(most_std, residual_std, out=np.ones(limit.shape), where=is_over)
+        stale = self.stale.take(network.cell_of, axis=1) & sending
+        behind = np.minimum(self.owed_updates, limit)
+        return Debt(Mix(stale * behind, ~stale * kept), repaid.take(network.cell_of, axis=1))
 
     def settle(
         self,
         network: Network,
         sending: np.ndarray,
+        debt: Debt,
         fresh_std: np.ndarray,
-        std: np.ndarray,
+        update_std: np.ndarray,
         effective_gain: np.ndarray,
-    ) -> np.ndarray:
-        """Note an upload, and return the fraction of each message that becomes its residual.
+    ) -> None:
+        """Note an upload. The arrays are (trials, devices).
 
-        The arrays are (trials, devices); `effective_gain` and the result have a last axis over the
-        subcarriers. A device knows its effective gain from its channel estimate, its power and the
-        denoising factor. One that is not `sending` keeps what it had, up to the present limit.
+        `fresh_std` is the size of an update as it is sent, and `update_std` before its entries are
+        scaled. A device knows its effective gain from its channel estimate, its power and the
+        denoising factor. One that is not `sending` goes on owing what it did.
         """
         own, cell_of = network.membership.T.astype(float), network.cell_of
         senders = np.maximum(sending @ own, 1)
-        cell_std = np.sqrt((fresh_std * sending) ** 2 @ own / senders)
-        self._watch_trend(cell_std, senders)
+        by_device = np.stack([fresh_std**2, update_std**2, np.minimum(effective_gain, 1)])
+        fresh_square, update_square, mean_gain = (by_device * sending) @ own / senders
         self.typical_std = np.maximum(
-            np.maximum(fresh_std, cell_std[:, cell_of]), _TYPICAL_STD_DECAY * self.typical_std
+            np.maximum(fresh_std, np.sqrt(fresh_square).take(cell_of, axis=1)),
+            _TYPICAL_STD_DECAY * self.typical_std,
         )
-        share = np.where(self.grown, _GROWN_SHARE, 1)
-        most_updates = (share * np.minimum(LARGEST_RESIDUAL, senders))[:, cell_of]
-        most_std = most_updates * self.typical_std
-        most_fraction = most_std / np.where(std > 0, std, 1)
-        missed, subcarriers = 1 - effective_gain, effective_gain.shape[2]
-        keep = _within(missed, most_fraction[..., None])
-
-        owed_std = np.sqrt(np.vecdot(keep, keep) / subcarriers) * std
-        behind = _within(missed.sum(axis=2) / subcarriers * (1 + self.owed_updates), most_updates)
-        self.owed_std = np.where(sending, owed_std, self.owed_std)
-        self.owed_updates = np.where(sending, np.maximum(behind, -1), self.owed_updates)
-        is_over = ~sending & (self.owed_std > most_std) & (most_std > 0)
-        self.excess = np.divide(self.owed_std, most_std, out=np.ones(std.shape), where=is_over)
-        return keep
+        behind = 1 + self.owed_updates - effective_gain * (1 + debt.repaid * self.owed_updates)
+        limit = np.minimum(senders, LARGEST_DEBT).take(cell_of, axis=1)
+        np.copyto(self.owed_updates, np.maximum(np.minimum(behind, limit), -1), where=sending)
+        self._watch_trend(np.sqrt(update_square), senders)
+        self.steady_rounds = np.where(self.stale, 0, self.steady_rounds + np.maximum(mean_gain, 0))
 
     def _watch_trend(self, cell_std: np.ndarray, senders: np.ndarray) -> None:
         """Note in which cells the updates have grown or fallen by more than chance."""
@@ -142,12 +159,8 @@ class Feedback:
         is_lower = (size > 0) & (size < self.lowest_std)
         self.lowest_std = np.where(grown | is_lower, size, self.lowest_std)
         self.grown_rounds = np.where(grown, _GROWN_ROUNDS, self.grown_rounds - 1)
+        self.growths = (self.growths + grown) * (self.grown_rounds > 0)
 
         recent = np.where(self.recent_std > 0, self.recent_std, size)
-        self.falling = chance * size < recent
+        self.stale = (chance * size < recent) | (self.growths > 0)
         self.recent_std = recent + _RECENT_RATE * (size - recent)
-        self.steady_rounds = np.where(self.falling | self.grown, 0, self.steady_rounds + 1)
-
-
-def _within(values: np.ndarray, most: np.ndarray) -> np.ndarray:
-    return np.minimum(np.maximum(values, -most), most)  # `np.clip` takes several times as long

@@ -16,9 +16,11 @@ from airopt.learning.bounds import theorem_1_weights
 from airopt.learning.graphs.topology import Server
 from airopt.learning.messages import Content, Download, Heard, Message
 from airopt.links.air.downlink import Downlink
+from airopt.links.air.feedback import LARGEST_DEBT
+from airopt.links.air.messages import Updates
 from airopt.links.air.policy_values import record_policy_values
 from airopt.links.air.scheme import Scheme
-from airopt.links.air.uplink import Aggregate, Updates, Uplink
+from airopt.links.air.uplink import Aggregate, Uplink
 from airopt.links.link import Carrier, Medium, Meter, Request, Run, Slot
 from airopt.power.policy import declared
 from airopt.radio import Channels, Network
@@ -190,12 +192,22 @@ class OverTheAir(NetworkMedium):
 
     def resolved_scheme(self) -> Scheme:
         """Return the policy and the switches, with the scheme's own filled in."""
+        policy = self.default_policy() if self.policy is None else self.policy
+        # Devices work the scales out from the AP's models, so they must get those without error.
+        may_scale = self.scheme == "compensated" and self.downlink_power_w is None
         return Scheme(
-            self.default_policy() if self.policy is None else self.policy,
+            policy,
             error_feedback=self.has_error_feedback,
             unbiased=bool(self.unbiased),
             sign_codes=self.scheme == "compensated",
             centred=self.centres_messages,
+            most_repaid=checks.number(
+                "A policy's most_repaid",
+                declared(policy, "most_repaid", LARGEST_DEBT),
+                0,
+                strict=True,
+            ),
+            scales_entries=may_scale and bool(declared(policy, "scales_entries", False)),
         )
 
     def channel_uses(self, sizes: Sequence[int]) -> Sequence[int]:

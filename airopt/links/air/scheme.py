@@ -21,9 +21,13 @@ class Scheme:
     unbiased
         Receivers use `with_unbiased_denoise` in place of the policy's denoising factors.
     sign_codes
-        Cells flip their `signs` from round to round.
+        Cells flip their signs from round to round, as `sign_codes` explains.
     centred
         Each message's mean is taken off and reaches the receiver by side channel, as in eq. (7).
+    most_repaid
+        The most that error feedback adds to one message, in typical updates.
+    scales_entries
+        Cells share each message's power among its entries, by `EntryScales`.
     """
 
     policy: power.Policy
@@ -31,20 +35,16 @@ class Scheme:
     unbiased: bool
     sign_codes: bool
     centred: bool
+    most_repaid: float
+    scales_entries: bool
 
+    def numbers_reported(self, with_feedback: bool) -> int:
+        """Return how many numbers each sender reports by side channel for an upload.
 
-def signs(cells: int, round: int) -> np.ndarray:
-    """Return each cell's ±1 for this round, from Walsh codes that run over the rounds.
-
-    A cell sends and receives with its sign. On a slow channel a neighbour's steady gradients
-    then cancel from round to round, where they would otherwise add up to a bias.
-    """
-    return 1.0 - 2 * (np.bitwise_count(np.arange(cells) & round) % 2)
-
-
-def code_length(cells: int) -> int:
-    """Return the number of rounds after which `signs` repeat."""
-    return 1 << (cells - 1).bit_length()
+        They are the size of its message, and where these differ from it, those of its fresh update
+        and of that update before scaling. It also reports a mean that is taken off.
+        """
+        return 1 + with_feedback + self.scales_entries + self.centred
 
 
 def with_unbiased_denoise(problem: power.Problem, allocation: power.Allocation) -> power.Allocation:

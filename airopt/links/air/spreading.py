@@ -12,14 +12,9 @@ import numpy as np
 _GOLDEN_SECTION = (math.sqrt(5) - 1) / 2
 
 
-def subcarrier_order(subcarriers: int, upload: int, code_length: int = 1) -> np.ndarray:
-    """Return the subcarrier of each place, in the upload of this number.
-
-    Sign codes cancel steady interference only if an entry meets a subcarrier once with each of
-    their `code_length` signs. So each pass through the code starts one hop after the last did.
-    """
-    hops = sum(divmod(upload, code_length))
-    return (np.arange(subcarriers) + hops * _stride(subcarriers)) % subcarriers
+def subcarrier_order(subcarriers: int, upload: int) -> np.ndarray:
+    """Return the subcarrier of each place, in the upload of this number."""
+    return (np.arange(subcarriers) + upload * _stride(subcarriers)) % subcarriers
 
 
 @lru_cache(maxsize=16)

@@ -1,11 +1,11 @@
 """Eqs. (5)-(11) of the multi-cell paper: one upload of all cells' over-the-air aggregation.
 
-An upload has four steps, each a method of `Uplink`:
+An upload has four steps:
 
-1. `_measure`: each device finds the size υ of its message, eqs. (5) and (6).
-2. `_allocate`: the policy sets powers p, phases and denoising factors θ.
-3. `_gains`: those and the true channels give each message's gain to each receiver.
-4. `_receive`: the messages add up with the noise, and receivers form their means, eqs. (7)-(11).
+1. `messages.measure`: each device finds the size υ of its message, eqs. (5) and (6).
+2. `Uplink._allocate`: the policy sets powers p, phases and denoising factors θ.
+3. `Uplink._gains`: those and the true channels give each message's gain to each receiver.
+4. `Uplink._receive`: the messages add up with the noise, and form the means, eqs. (7)-(11).
 
 With subcarriers, each entry crosses the one that `spreading` gives its place in the message.
 """
@@ -19,22 +19,16 @@ from numpy.typing import ArrayLike
 from airopt import power
 from airopt.core.lazy import LazyModule
 from airopt.core.streams import Streams
-from airopt.links.air import scheme as parts
 from airopt.links.air import spreading
+from airopt.links.air.entry_scales import EntryScales
 from airopt.links.air.feedback import Feedback
-from airopt.links.air.scheme import Scheme
+from airopt.links.air.messages import Cell, Messages, Updates, measure
+from airopt.links.air.scheme import Scheme, with_unbiased_denoise
+from airopt.links.air.sign_codes import cancelling_signs
+from airopt.power.tolerances import TINY
 from airopt.radio import Channels, Network
 
 _kernel = LazyModule("airopt.links.air._kernel")
-_LARGEST_SQUARE = 1e200  # past this, the squares in the policy's problem would overflow
-
-
-class Updates(NamedTuple):
-    """What one cell's devices have to send."""
-
-    values: np.ndarray  # (trials, devices, size)
-    weights: np.ndarray  # (1 or trials, devices): the receiver wants Σ weight × update
-    may_follow_later: bool = True  # False where error feedback would count a miss twice
 
 
 class Aggregate(NamedTuple):
@@ -46,16 +40,6 @@ class Aggregate(NamedTuple):
     bias_mse: np.ndarray
     power_w: np.ndarray  # (trials, devices), over the whole band: 0 for a device that sent nothing
     side_channel_numbers: np.ndarray
-
-
-class _Messages(NamedTuple):
-    """The statistics of all devices' messages, each (trials, devices)."""
-
-    scale: np.ndarray  # K × weight, in a cell of K devices; 0 for one that takes no part
-    mean: np.ndarray  # 0 unless the scheme centres its messages
-    fresh_std: np.ndarray  # without the residual
-    std: np.ndarray  # υ: the root mean square of the entries that cross the channel
-    unusable: np.ndarray  # bool: the update is not finite
 
 
 class _Gains(NamedTuple):
@@ -71,7 +55,7 @@ class _Gains(NamedTuple):
 class Uplink:
     """One stream of uploads over a network, for a batch of trials.
 
-    An algorithm with two uploads a round has two of these, each with its own `feedback`. They share
+    An algorithm with two uploads a round has two of these, each with its own `MEMORY`. They share
     one `controller`, and so one state of the policy and one account of energy. Channels may lack
     the trial axis when there is one trial; the allocation then lacks it too.
 
@@ -80,6 +64,8 @@ class Uplink:
     allocation : Allocation
         That of the last upload.
     """
+
+    MEMORY = ("feedback", "entry_scales", "interference", "uploads")  # what uploads change
 
     def __init__(
         self, network: Network, scheme: Scheme, controller: power.Controller, noise: Streams
@@ -90,6 +76,8 @@ class Uplink:
         self._places = network.subcarriers or 1
         self.noise = [noise.keyed(cell) for cell in range(network.n_cells)]
         self.feedback = Feedback.start(len(noise), network)
+        self.entry_scales: dict[int, EntryScales] = {}
+        self.interference = np.zeros((len(noise), self._places, *network.membership.shape))
         self.uploads = 0
         self.allocation: Any = None
 
@@ -106,57 +94,28 @@ class Uplink:
         A device whose update is not finite stays silent and makes its own cell's result NaN,
         unless `refuse(cell, device)` raises first. An upload that raises changes no memory.
         """
-        updates = {
-            cell: x._replace(values=np.ascontiguousarray(x.values)) for cell, x in updates.items()
-        }
-        residuals = {cell: self._residual(cell, x) for cell, x in updates.items()}
-        messages = self._measure(updates, residuals)
+        messages = measure(self._network, self._scheme, updates, self.feedback, self.entry_scales)
         if refuse is not None and messages.unusable.any():
             device = messages.unusable.any(axis=0).argmax()
             cell = self._network.cell_of[device]
             refuse(cell, int(np.searchsorted(self._network.members[cell], device)))
-        problem = self._allocate(updates, messages, channels, round, gap_weight)
+        problem = self._allocate(messages, channels, round, gap_weight)
         gains = self._gains(problem, channels, messages)
-        keep = self._remember(messages, gains, residuals)
-        return self._receive(updates, residuals, messages, gains, keep)
-
-    def _residual(self, cell: int, updates: Updates) -> np.ndarray:
-        """Return what error feedback owes in a cell, or an empty array if it has none."""
-        values, weights, may_follow_later = updates
-        if not (self._scheme.error_feedback and may_follow_later):
-            return np.zeros((0, 0, 0), values.dtype)
-        return self.feedback.residual(self._network, cell, values, weights, self._scheme.centred)
-
-    def _measure(self, updates: dict[int, Updates], residuals: dict[int, np.ndarray]) -> _Messages:
-        shape = self.feedback.owed_std.shape
-        scale, moments = np.zeros(shape), np.zeros((3, *shape))
-        for cell, (values, weights, _) in updates.items():
-            devices = self._network.members[cell]
-            scale[:, devices] = weights * len(devices)
-            moments[..., devices] = _kernel.moments(
-                values, scale.take(devices, 1), residuals[cell], self._scheme.centred
-            )
-        unusable = ~(np.abs(moments).max(axis=0) < _LARGEST_SQUARE)
-        scale[unusable] = moments[:, unusable] = 0
-        fresh_std, std = np.sqrt(np.maximum(moments[1:], 0))
-        return _Messages(scale, moments[0], fresh_std, std, unusable)
+        self._remember(messages, gains)
+        return self._receive(messages, gains)
 
     def _allocate(
-        self,
-        updates: dict[int, Updates],
-        messages: _Messages,
-        channels: Channels,
-        round: int,
-        gap_weight: ArrayLike,
+        self, messages: Messages, channels: Channels, round: int, gap_weight: ArrayLike
     ) -> power.Problem:
         """Ask the policy for this upload's `allocation`, and return the problem that it answers."""
-        network, (scale, mean, fresh_std, std, _) = self._network, messages
+        network, std = self._network, messages.std
         lengths = np.zeros((len(std), network.n_cells), int)
-        for cell, x in updates.items():
-            lengths[:, cell] = x.values.shape[2]
+        for cell, x in messages.cells.items():
+            lengths[:, cell] = x.updates.shape[2]
         entries = lengths.take(network.cell_of, axis=1)
-        norm = np.sqrt(entries * (fresh_std**2 + mean**2)) / np.where(scale != 0, abs(scale), 1)
-        weight, owed_std = scale / self._sizes[network.cell_of], self.feedback.owed_std
+        weighted_norm = np.sqrt(entries * (messages.update_std**2 + messages.mean**2))
+        norm = weighted_norm / np.where(messages.weight != 0, abs(messages.weight), 1)
+        share = messages.weight / self._sizes[network.cell_of]
         has_trials = channels.true.ndim > len(network.source.shape)
 
         def shown(values: np.ndarray) -> np.ndarray:
@@ -169,95 +128,94 @@ class Uplink:
             network, channels, signal_std=shown(std), max_power_w=shown(budget_w),
             gap_weight=gap_weight,
         )  # fmt: skip
-        trends = (x.take(network.cell_of, 1) for x in (self.feedback.steady, self.feedback.grown))
-        known = power.Round(
-            round, *map(shown, (entries, norm, weight, fresh_std, owed_std, budget_w, *trends))
-        )
+        trends = self.feedback.steady_rounds, self.feedback.growths
+        facts = [entries, norm, share, messages.fresh_std, messages.owed_std, budget_w]
+        facts += [x.take(network.cell_of, axis=1) for x in trends]
+        known = power.Round(round, *map(shown, facts))
         self.allocation = self.controller.step(problem, known)
         if self._scheme.unbiased:
-            self.allocation = parts.with_unbiased_denoise(problem, self.allocation)
+            self.allocation = with_unbiased_denoise(problem, self.allocation)
         return problem
 
-    def _gains(self, problem: power.Problem, channels: Channels, messages: _Messages) -> _Gains:
+    def _gains(self, problem: power.Problem, channels: Channels, messages: Messages) -> _Gains:
         """Device k reaches the mean of cell m with the gain √p_k Λ_mk / (υ_k √θ_m K_m)."""
         network, allocation, std = self._network, self.allocation, messages.std
-        true = channels.uplink
-        crossed = None if true is channels.estimate else true
-        trials, cells, uploads = len(std), network.n_cells, self.uploads
-        code_length = parts.code_length(cells) if self._scheme.sign_codes else 1
-        signs = parts.signs(cells, uploads % code_length)
-        order = spreading.subcarrier_order(self._places, uploads, code_length)
+        order = spreading.subcarrier_order(self._places, self.uploads)
 
         def by_place(values: np.ndarray) -> np.ndarray:
-            """Return (trials, all that a subcarrier has, places)."""
-            by_subcarrier = values.reshape(trials, self._places, -1).mT
-            return by_subcarrier.take(order, axis=2) if self._places > 1 else by_subcarrier
+            """Return (trials, places, all that a subcarrier has)."""
+            by_subcarrier = values.reshape(len(std), self._places, -1)
+            return by_subcarrier.take(order, axis=1) if self._places > 1 else by_subcarrier
 
-        in_phase = by_place(problem.in_phase(allocation, crossed))
-        in_phase = in_phase.reshape(trials, cells, -1, self._places)
-        sending = (std > 0)[..., None]
-        power_w = np.where(sending, by_place(allocation.power_w), 0)
-        sender = (
-            signs[network.cell_of, None] * np.sqrt(power_w) / np.where(sending, std[..., None], 1)
-        )
-        receiver = 1 / (np.sqrt(by_place(allocation.denoise)) * self._sizes[:, None])
-        noise_w = np.reshape(network.noise_w, (-1, 1)) / self._places
+        power_w = np.where(std[:, None] > 0, by_place(allocation.power_w), 0)
+        receiver = 1 / (np.sqrt(by_place(allocation.denoise)) * self._sizes)
+        factor = receiver[..., None] * np.sqrt(power_w)[:, :, None]
+
+        def arriving(crossed: np.ndarray | None) -> np.ndarray:
+            """Return (trials, places, cells, devices), over these channels or the estimates."""
+            return factor * by_place(problem.in_phase(allocation, crossed)).reshape(factor.shape)
+
+        true = channels.uplink
+        is_known = true is channels.estimate
+        gain = arriving(None if is_known else true)
+        if self._scheme.sign_codes:
+            known = gain if is_known else arriving(None)
+            signs = cancelling_signs(network, self.interference, known, messages.fresh_std)
+            gain *= signs[..., None] * signs.take(network.cell_of, axis=2)[:, :, None]
+        gain /= np.where(std > 0, std, 1)[:, None, None]
         return _Gains(
-            power_w,
-            gain=(signs[:, None] * receiver)[:, :, None] * in_phase * sender[:, None],
-            noise_std=receiver * np.sqrt(noise_w / 2),
-            known_gain=by_place(allocation.effective_gain),
-            mse=by_place(getattr(allocation, "per_subcarrier", allocation).mse),
+            power_w.mT,
+            gain.transpose(0, 2, 3, 1),
+            noise_std=(receiver * np.sqrt(np.divide(network.noise_w, 2 * self._places))).mT,
+            known_gain=by_place(allocation.effective_gain).mT,
+            mse=by_place(getattr(allocation, "per_subcarrier", allocation).mse).mT,
         )
 
-    def _remember(
-        self, messages: _Messages, gains: _Gains, residuals: dict[int, np.ndarray]
-    ) -> np.ndarray:
-        """Update the memory, and return the fraction of an entry that will be owed, by place."""
+    def _remember(self, messages: Messages, gains: _Gains) -> None:
         self.uploads += 1
-        owing = {cell: x for cell, x in residuals.items() if x.size}
-        if not owing:
-            return np.zeros(gains.known_gain.shape)
-        self.feedback.residuals |= owing
-        sending = (messages.scale != 0) & self._network.membership[list(owing)].any(axis=0)
-        return self.feedback.settle(
-            self._network, sending, messages.fresh_std, messages.std, gains.known_gain
-        )
+        residuals = {cell: x.residual for cell, x in messages.cells.items() if x.residual.size}
+        if residuals:
+            self.feedback.residuals |= residuals
+            self.feedback.settle(
+                self._network, messages.with_feedback, messages.debt, messages.fresh_std,
+                messages.update_std, gains.known_gain.sum(axis=2) / self._places,
+            )  # fmt: skip
 
-    def _receive(
-        self,
-        updates: dict[int, Updates],
-        residuals: dict[int, np.ndarray],
-        messages: _Messages,
-        gains: _Gains,
-        keep: np.ndarray,
-    ) -> dict[int, Aggregate]:
-        members, sums = self._network.members, {}
-        received = self._received_noise(updates, gains.noise_std)
-        for cell, x in updates.items():  # eqs. (7) and (8)
+    def _receive(self, messages: Messages, gains: _Gains) -> dict[int, Aggregate]:
+        members, cells, sums = self._network.members, messages.cells, {}
+        received = self._received_noise(cells, gains.noise_std)
+        sent, left = messages.debt.message, messages.debt.left(gains.known_gain)
+        for cell, arrays in cells.items():  # eqs. (7) and (8)
             own = members[cell]
             senders = _kernel.Senders(
-                messages.scale.take(own, axis=1),
+                messages.weight.take(own, axis=1),
                 messages.mean.take(own, axis=1),
+                sent.of(own),
                 gains.gain.take(own, axis=2),
-                keep.take(own, axis=1),
+                left.of(own),
             )
-            sums[cell] = _kernel.superpose(x.values, residuals[cell], senders, cell, received)
+            sums[cell] = _kernel.superpose(arrays, senders, cell, received)
 
         offsets = np.where(messages.unusable @ self._own, np.nan, messages.mean @ self._own)
         offsets /= self._sizes
-        taking_part, results = (messages.scale != 0) @ self._own, {}
+        taking_part, results = (messages.weight != 0) @ self._own, {}
         for cell, (heard, exact) in sums.items():  # eqs. (9) to (11)
+            updates, residual, scale = cells[cell]
+            disturbance = received[:, cell, : heard.shape[1]]
+            if scale.size:
+                heard *= scale
+                disturbance *= scale
             exact /= float(self._sizes[cell])
             bias_mse = _mean_square(heard - exact)
-            heard += received[:, cell, : heard.shape[1]]
+            heard += disturbance
             realised_mse = _mean_square(heard - exact)
-            heard += offsets[:, cell, None].astype(heard.dtype)
-            # A sender reports υ, its mean if that is taken off, and with feedback its fresh size.
-            numbers_each = 1 + self._scheme.centred + bool(residuals[cell].size)
             shares = spreading.place_shares(self._places, heard.shape[1])
+            if self._scheme.scales_entries:
+                self._learn_scales(messages, cell, heard, gains.noise_std[:, cell] ** 2 @ shares)
+            heard += offsets[:, cell, None].astype(heard.dtype)
+            numbers_each = self._scheme.numbers_reported(bool(residual.size))
             results[cell] = Aggregate(
-                heard.astype(updates[cell].values.dtype, copy=False),
+                heard.astype(updates.dtype, copy=False),
                 np.vecdot(gains.mse[:, cell], shares),
                 realised_mse,
                 bias_mse,
@@ -266,10 +224,19 @@ class Uplink:
             )
         return results
 
-    def _received_noise(self, updates: dict[int, Updates], std: np.ndarray) -> np.ndarray:
+    def _learn_scales(
+        self, messages: Messages, cell: int, heard: np.ndarray, noise_variance: np.ndarray
+    ) -> None:
+        if not messages.cells[cell].scale.size:
+            self.entry_scales[cell] = EntryScales.equal(heard)
+        own = self._own[:, cell]
+        cost = (messages.fresh_std**2 @ own) / np.maximum(messages.update_std**2 @ own, TINY)
+        self.entry_scales[cell].learn(heard, noise_variance, cost)
+
+    def _received_noise(self, cells: dict[int, Cell], std: np.ndarray) -> np.ndarray:
         """Return (trials, cells, longest size); a cell falls silent at the end of its message."""
-        sizes = {cell: x.values.shape[2] for cell, x in updates.items()}
-        dtype = np.result_type(*(x.values for x in updates.values()))
+        sizes = {cell: x.updates.shape[2] for cell, x in cells.items()}
+        dtype = np.result_type(*(x.updates for x in cells.values()))
         received = np.zeros((*std.shape[:2], max(sizes.values())), dtype)
         for cell, size in sizes.items():
             noise = self.noise[cell].normal(size, dtype=dtype)

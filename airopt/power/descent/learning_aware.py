@@ -15,10 +15,16 @@ from airopt.power.problem import PowerProblem, Problem
 from airopt.power.tolerances import TINY
 from airopt.power.wideband import splits_equally
 
-_TOLERANCE = 1e-3  # of the objective: far below what a learning curve can show
+_TOLERANCE = 1e-2  # of the objective: far below what a learning curve can show
 _MOST_OWED = 8.0  # usual updates in a message: a cell whose updates stop must not outweigh the rest
 _LEAST_RECOVERED = 1e-3  # of a cell's signal: with less, its model wanders more than it learns
-_NOISE_PER_PATIENCE = 0.8  # waiting saves less noise than interference
+_BACKLOG = 1.5  # updates in a message: enough to wait for good fades, and little delay
+_STEEPNESS = 6  # of the noise's weight in the backlog, which then stays near that size
+_ROUNDS_PER_REACH = 4.0  # steady rounds after which the weights may move twice as far from 1
+_MOST_REACH = 12.0
+_LEAST_STEADY_WEIGHT = 0.55  # so that a cell that earns its reach very slowly still moves
+_MARGIN_PER_GROWTH = 3.0
+_MOST_MARGIN = 8.0  # momentum of 0.9 makes a step count up to ten times
 
 
 @dataclass(frozen=True)
@@ -37,15 +43,19 @@ class LearningAware:
     past what is sent, and a sum gives nothing up for a cell that cannot be helped. A cell that
     could recover next to nothing stays silent.
 
-    The weights follow the cell's K senders, whose messages are c times as large as their updates.
+    The weights follow the cell's K senders, whose messages are c times as large as their updates:
 
-    - While the updates are steady, waiting is cheap until the residuals near their limit. The
-      patience :math:`\rho_m` is then min(8, K)/c, and :math:`\beta_m = 0.8 \rho_m`.
-    - After the updates have grown, :math:`\beta_m = c`. Noise is in proportion to the messages, and
-      must not feed their growth.
-    - Both are otherwise 1, and never less. :math:`\beta_m` is also at least c/K, because the
-      messages bring c/K times as much noise as descent into the mean. That has a margin of up to 2
-      where few devices or few entries average little of the noise out.
+    .. math:: \rho_m = \max(w, 1), \qquad \beta_m = \max\Big(w,\ \frac{s\, c}{K r}\Big), \qquad
+        w = \min\big((1.5 / c)^6,\ r\big)
+
+    - A cell that owes little waits for better fades, and one that owes much takes more noise in
+      order to hear its weak devices.
+    - Both are risks while the model moves fast. So the reach r is 1 at first, and rises with
+      `problem.round.steady_rounds` to 12, or K if that is less. :math:`\beta_m` is at least 1 until
+      the updates are steady, and then at least 0.55/r and 1/12.
+    - The messages bring c/(βK) times as much noise as descent into the mean. The margin s is up to
+      2 where few devices or entries average little of the noise out, and rises by 3, up to 8, each
+      time that the updates grow.
 
     Parameters
     ----------
@@ -53,11 +63,21 @@ class LearningAware:
         :math:`\alpha`. More helps where interference dominates, at a delay that momentum dislikes.
     phases : {"aligned", "free"}
         As for `Pareto`. With antennas they are always free.
+    scales_entries : bool
+        In a link, share each message's power among its entries by their usual sizes.
+
+    Attributes
+    ----------
+    most_repaid : float
+        Error feedback adds at most this many updates to one message. A weak device's debt then
+        arrives evenly, where one burst would throw a model with steep directions off its course.
     """
 
-    interference_weight: float = 4.0
+    interference_weight: float = 3.0
     phases: Literal["aligned", "free"] = "free"
+    scales_entries: bool = True
 
+    most_repaid: ClassVar[float] = 2.0
     takes_antennas: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -73,11 +93,13 @@ class LearningAware:
         weighted = _weighted(problem, patience, noise_weight)
         # A cell that could not be heard even alone must not make the others give way to it.
         plain = weighted.matched if isinstance(weighted, MultiAntennaProblem) else weighted
-        audible = optimum_alone(cast(PowerProblem, plain)).error < 1 - _LEAST_RECOVERED
+        # A light weight on its noise makes it no more audible.
+        most_missed = 1 - _LEAST_RECOVERED / np.minimum(noise_weight, 1)
+        audible = optimum_alone(cast(PowerProblem, plain)).error < most_missed
         cost = Cost(audible * problem.cell_sizes**2 / energy, self.interference_weight)
         found = descend(weighted, cost, phases=self.phases, tolerance=_TOLERANCE)
         silent_mse = whole / problem.cell_sizes**2
-        heard = found.error < (1 - _LEAST_RECOVERED) * silent_mse
+        heard = found.error < most_missed * silent_mse
         found = found._replace(
             power_w=found.power_w * heard[:, problem.cell_of],
             receiver=(found.receiver.T * (heard / np.sqrt(patience)).T).T,
@@ -88,16 +110,22 @@ class LearningAware:
 def _weights(problem: Problem, backlog: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each cell's ρ and β, given its c. All are (draws, cells)."""
     known = problem.round
-    senders, steady, grown = (
-        problem.flat(x) @ problem.membership.T.astype(float)
-        for x in (problem.signal_std > 0, known.steady, known.grown)
+    own = problem.membership.T.astype(float)
+    senders = np.maximum(problem.flat(problem.signal_std > 0) @ own, 1)
+    steady_rounds, growths, entries = (
+        problem.flat(x) @ own / problem.cell_sizes
+        for x in (known.steady_rounds, known.growths, known.entries)
     )
-    patience = np.where(steady, np.maximum(np.minimum(_MOST_OWED, senders) / backlog, 1), 1)
-    noise_weight = np.where(grown, backlog, _NOISE_PER_PATIENCE * patience)
-    entries = problem.flat(known.entries) @ problem.membership.T / problem.cell_sizes
-    margin = 1 + 1 / np.maximum(np.minimum(entries, 2 * problem.cell_sizes**2), 1)
-    least = np.maximum(margin * backlog / np.maximum(senders, 1), 1)
-    return patience, np.maximum(noise_weight, least)
+    reach = np.minimum(1 + steady_rounds / _ROUNDS_PER_REACH, np.minimum(senders, _MOST_REACH))
+    wanted = np.minimum((_BACKLOG / backlog) ** _STEEPNESS, reach)
+    most_margin = np.minimum(1 + entries, _MOST_MARGIN)  # few entries often grow by chance
+    margin = np.maximum(
+        np.minimum(_MARGIN_PER_GROWTH * growths, most_margin),
+        1 + 1 / np.maximum(np.minimum(entries, 2 * problem.cell_sizes**2), 1),
+    )
+    least = np.where(steady_rounds > 0, _LEAST_STEADY_WEIGHT, 1)
+    least = np.maximum(np.maximum(margin * backlog / senders, least) / reach, 1 / _MOST_REACH)
+    return np.maximum(wanted, 1), np.maximum(wanted, least)
 
 
 def _weighted(problem: Problem, patience: np.ndarray, noise_weight: np.ndarray) -> Problem:
