@@ -27,28 +27,34 @@ def assemble(model: Model, point: Point, system: System) -> None:
     """Fill the gradient, the blocks and the coupling at a point whose devices have replied."""
     for m in range(len(point.error)):
         _set_block(model, point, system, m)
-        _set_coupling(model, point, system.coupling, m)
+        _set_coupling(model, point, system, m)
     hold_budgets(model, point, system.coupling)
 
 
 @inner
-def _set_coupling(model: Model, point: Point, coupling: np.ndarray, m: int) -> None:
+def _set_coupling(model: Model, point: Point, system: System, m: int) -> None:
+    """Set a cell's rows of the coupling: G times a vector for each device, and the part of ε."""
     _, entries, devices = model.in_phase.shape
+    of_x, of_y = system.heard[0, :devices], system.heard[0, devices:]
     for j in range(1 + model.free):
         for k in range(devices):
             weight, residual = point.weight[m] * model.link_weight[m, k], point.residual[m, k]
             move_x, move_y = weight * point.move_x[j, k], weight * point.move_y[j, k]
-            gain_x, gain_y = point.gain_x[m, k], point.gain_y[m, k]
-            heard = rho(model, k) * (gain_x * move_x + gain_y * move_y)
-            growth = weight * outward(point, j, k)
-            scattered = growth * (1 - rho(model, k))
-            of_x = heard * point.x[k] + residual * move_x + scattered * gain_x
-            of_y = heard * point.y[k] + residual * move_y + scattered * gain_y
-            for i in range(entries):
-                value = model.in_phase[m, i, k] * of_x + model.quadrature[m, i, k] * of_y
-                if model.channel_error.size:
-                    value += 2 * growth * model.channel_error[m, i, k] * point.receiver[m, i]
-                coupling[m * entries + i, j * devices + k] = value
+            gain_x, gain_y, x, y = point.gain_x[m, k], point.gain_y[m, k], point.x[k], point.y[k]
+            coherent = rho(model, k)
+            heard = coherent * (gain_x * move_x + gain_y * move_y)
+            scattered = (1 - coherent) * (x * move_x + y * move_y)
+            of_x[k] = heard * x + residual * move_x + scattered * gain_x
+            of_y[k] = heard * y + residual * move_y + scattered * gain_y
+        for i in range(entries):
+            row = system.coupling[m * entries + i, j * devices :]
+            for k in range(devices):
+                row[k] = model.in_phase[m, i, k] * of_x[k] + model.quadrature[m, i, k] * of_y[k]
+            if model.channel_error.size:
+                factor = 2 * point.weight[m] * point.receiver[m, i]
+                for k in range(devices):
+                    growth = model.link_weight[m, k] * outward(point, j, k)
+                    row[k] += factor * growth * model.channel_error[m, i, k]
 
 
 @inner
@@ -88,7 +94,8 @@ def _set_block(model: Model, point: Point, system: System, m: int) -> None:
             sigma, power = (1 - rho(model, k)) / 2, x * x + y * y
             arriving = link_x * x + link_y * y
             heard[i, k] = arriving * math.sqrt(link_weight * (1 - sigma))
-            heard[i, devices + k] = (link_y * x - link_x * y) * math.sqrt(link_weight * sigma)
+            if axes == 2:
+                heard[i, devices + k] = (link_y * x - link_x * y) * math.sqrt(link_weight * sigma)
             scattered = sigma * power * (link_x * point.gain_x[m, k] + link_y * point.gain_y[m, k])
             gradient += link_weight * (point.residual[m, k] * arriving + scattered)
             if model.channel_error.size:
