@@ -46,7 +46,7 @@ class Size:
 
     rounds: int = 60
     record_every: int = 15
-    seeds: int = 3
+    seeds: int = 6
     tuning_seeds: int = 2
     most_doublings: int = 6
     batch: int = 16

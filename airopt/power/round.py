@@ -9,7 +9,7 @@ class Round(NamedTuple):
     """What a policy finds in `problem.round`. All but `number` have the shape (..., devices).
 
     A device's message is its update times K × `weight`, for K devices in its cell, plus what error
-    feedback still owes. The problem's `signal_std` is the size of that whole message.
+    feedback repays. The problem's `signal_std` is the size of that whole message.
 
     Attributes
     ----------

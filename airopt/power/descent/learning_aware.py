@@ -20,10 +20,10 @@ _MOST_OWED = 8.0  # usual updates in a message: a cell whose updates stop must n
 _LEAST_RECOVERED = 1e-3  # of a cell's signal: with less, its model wanders more than it learns
 _BACKLOG = 1.5  # updates in a message: enough to wait for good fades, and little delay
 _STEEPNESS = 6  # of the noise's weight in the backlog, which then stays near that size
-_ROUNDS_PER_REACH = 4.0  # steady rounds after which the weights may move twice as far from 1
-_MOST_REACH = 12.0
+_ROUNDS_PER_REACH = 4.0  # long enough for a step that is too long to show
+_MOST_REACH = 12.0  # noise with a weight of 1/12 is at most √3 times the size of the messages
 _LEAST_STEADY_WEIGHT = 0.55  # so that a cell that earns its reach very slowly still moves
-_MARGIN_PER_GROWTH = 3.0
+_MARGIN_PER_GROWTH = 3.0  # not all at once, since a network's updates may grow once by themselves
 _MOST_MARGIN = 8.0  # momentum of 0.9 makes a step count up to ten times
 
 
@@ -39,9 +39,9 @@ class LearningAware:
     keep the scales that come out, which are not those of least `mse`.
 
     :math:`V_m` is the sum of the squares of the cell's `problem.round.fresh_std`, so a cell counts
-    for more while feedback owes it more. The noise is paid for in the sum, so it is never amplified
-    past what is sent, and a sum gives nothing up for a cell that cannot be helped. A cell that
-    could recover next to nothing stays silent.
+    for more while feedback owes it more. The noise is paid for in the sum, so its energy is at most
+    1/(4β) of the messages'. A sum gives nothing up for a cell that cannot be helped, and a cell
+    that could recover next to nothing stays silent.
 
     The weights follow the cell's K senders, whose messages are c times as large as their updates:
 
@@ -91,9 +91,9 @@ class LearningAware:
         energy = np.maximum(np.maximum(fresh, whole / _MOST_OWED**2), TINY)
         patience, noise_weight = _weights(problem, np.sqrt(np.maximum(whole / energy, 1)))
         weighted = _weighted(problem, patience, noise_weight)
-        # A cell that could not be heard even alone must not make the others give way to it.
         plain = weighted.matched if isinstance(weighted, MultiAntennaProblem) else weighted
-        # A light weight on its noise makes it no more audible.
+        # A cell that could not be heard even alone must not make the others give way to it. A light
+        # weight on its noise makes it no more audible.
         most_missed = 1 - _LEAST_RECOVERED / np.minimum(noise_weight, 1)
         audible = optimum_alone(cast(PowerProblem, plain)).error < most_missed
         cost = Cost(audible * problem.cell_sizes**2 / energy, self.interference_weight)
