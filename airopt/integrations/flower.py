@@ -45,7 +45,7 @@ class OverTheAirFedAvg(FedAvg):
     buffers : collection of str, optional
         Names of buffers. Integers, booleans and BatchNorm's statistics are known without it.
     **options
-        Those of `FedAvg`, and `scheme`, `error_feedback`, `unbiased` and `gap_weight`.
+        Those of `FedAvg`, and `scheme`, `error_feedback`, `momentum`, `unbiased` and `gap_weight`.
     """
 
     def __init__(

@@ -164,3 +164,41 @@ def test_a_residual_shrinks_with_the_updates_while_its_device_sits_out():
         air.aggregate([small], active=[0, 1])
     # It owed 1, and now owes one update at most.
     assert_allclose(air.aggregate([small], active=[1, 0])[0], 2e-3, rtol=1e-6)
+
+
+def at_gain(gain):
+    return lambda problem: power.evaluate(problem, (gain * problem.signal_std) ** 2, denoise=1)
+
+
+@pytest.mark.parametrize("momentum", [True, False])
+def test_under_momentum_a_slow_change_arrives_without_delay(momentum):
+    network = radio.Network.from_channels(np.ones((1, 10)), noise_w=1e-30, max_power_w=1e4)
+    air = airopt.Aggregator(network, at_gain(0.4), momentum=momentum)
+    angles = 0.1 * np.arange(60)
+    turning = np.column_stack([np.cos(angles), np.sin(angles)])
+    means = [air.aggregate([np.tile(update, (10, 1))])[0] for update in turning]
+    delay = np.angle(np.exp(1j * angles[-1]) / (means[-1] @ [1, 1j])) / 0.1
+    # Feedback at a gain γ is a first-order filter, which delays by (1 − γ)/γ rounds.
+    assert delay == pytest.approx(0 if momentum else 1.5, abs=0.05)
+
+
+@pytest.mark.parametrize("server, momentum", [
+    (None, False), (Momentum(0.9), True), (Momentum(0.2), False), (learning.Adam(), True),
+])  # fmt: skip
+def test_the_link_learns_of_momentum_from_the_algorithm(server, momentum):
+    def model(**options):
+        tasks = [airopt.Task(ridge(10, cell), FedSGD(0.01, server=server)) for cell in range(2)]
+        link = links.OverTheAir(hexagonal(noise_w=1e-9), **options)
+        return airopt.simulate(tasks, link, rounds=5)["model"].values
+
+    assert np.array_equal(model(), model(momentum=momentum))
+    assert not np.allclose(model(), model(momentum=not momentum))
+
+
+@pytest.mark.parametrize("senders, updates", [(10, 7), (5, 3.5), (3, 3), (2, 2)])
+def test_sampled_clients_may_owe_fewer_updates(senders, updates):
+    network = radio.Network.from_channels(np.ones((1, 10)), noise_w=1e-30)
+    air = airopt.Aggregator(network, at_gain(0))
+    for _ in range(20):
+        air.aggregate([np.ones((10, 4))], active=np.arange(10) < senders)
+    assert_allclose(air.allocation.signal_std[0], (1 + updates) * 10 / senders)

@@ -16,6 +16,8 @@ from airopt.learning.messages import Message, Rounds
 from airopt.learning.objectives.objective import Objective
 from airopt.learning.schedules import Schedule, check_schedule
 
+_NOTABLE_MOMENTUM = 0.5  # with less, a server forgets an update within two rounds
+
 
 @dataclass(frozen=True)
 class FedSGD(GradientMethod):
@@ -47,6 +49,10 @@ class FedSGD(GradientMethod):
     @property
     def chooses_clients(self) -> bool:  # type: ignore[override]
         return self.clients is not None
+
+    @property
+    def has_momentum(self) -> bool:  # type: ignore[override]
+        return self.server is not None and self.server.momentum >= _NOTABLE_MOMENTUM
 
     def check(self, objective: Objective, topology: Topology) -> None:
         super().check(objective, topology)

@@ -15,7 +15,7 @@ from airopt.power import Allocation, Controller, Policy
 from airopt.power.policy import name_of
 from airopt.radio import Channels, Network
 
-AIR_OPTIONS = ("scheme", "error_feedback", "unbiased", "gap_weight")
+AIR_OPTIONS = ("scheme", "error_feedback", "momentum", "unbiased", "gap_weight")
 
 
 class Aggregator:
@@ -30,7 +30,8 @@ class Aggregator:
     policy : callable, optional
     seed : int
     **options
-        `scheme`, `error_feedback`, `unbiased` and a numeric `gap_weight`, as for `OverTheAir`.
+        `scheme`, `error_feedback`, `momentum`, `unbiased` and a numeric `gap_weight`, as for
+        `OverTheAir`. Pass ``momentum=True`` if the means go to an optimiser with momentum.
 
     Attributes
     ----------
@@ -113,6 +114,7 @@ class Aggregator:
             "policy": name_of(self._uplink.controller.policy),
             "scheme": self._link.scheme,
             "error_feedback": bool(self._link.has_error_feedback),
+            "momentum": bool(self._link.momentum),
         }
 
     @property
@@ -160,7 +162,12 @@ class Aggregator:
         arrays = [x if x is None else self._checked(cell, x) for cell, x in enumerate(updates)]
         client_weights = self.client_weights(weights, active)
         current = self._drawn() if channels is None else self._given(channels)
-        sending = {m: Updates(x, client_weights[m]) for m, x in enumerate(arrays) if x is not None}
+        momentum = bool(self._link.momentum)
+        sending = {
+            m: Updates(x, client_weights[m], meet_momentum=momentum)
+            for m, x in enumerate(arrays)
+            if x is not None
+        }
         if not sending:
             return arrays
         round = self._uplink.controller.steps + 1

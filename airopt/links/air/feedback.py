@@ -5,14 +5,19 @@ With the fresh update f, the debt e and the effective gain γ, a device sends an
     message = f + μ e,        next e = f + e − γ × message.
 
 The share μ is 1, unless the policy limits what is repaid at once. Feedback turns the bias of weak
-devices into a delay, and two rules keep that delay harmless.
+devices into a delay, and three rules keep that delay harmless.
 
 - A debt is at most `LARGEST_DEBT` typical updates, and no more than the cell has senders. A message
   c times the size of an update brings c/K times as much noise as descent into the mean of K
-  senders. So past c ≈ K, a step that suits the ideal link would climb.
+  senders. So past c ≈ K, a step that suits the ideal link would climb. Where clients are
+  sampled, the limit shrinks with their share, since a device then needs longer to repay.
 - While a cell's updates fall fast, and for a while after they grow, its residuals count as stale,
   and a device that is c updates behind owes c times its fresh update instead. That keeps its weight
   in the mean with no delay. Momentum oscillates, and a delay would feed that oscillation.
+- Otherwise, an AP whose optimiser has momentum makes up for the delay. If its devices are τ updates
+  behind on average, it advances τ times the mean y, and takes that back in the next upload:
+
+      result = y + τ y − (the last τ y).
 """
 
 from dataclasses import dataclass, field
@@ -23,6 +28,9 @@ import numpy as np
 from airopt.radio import Network
 
 LARGEST_DEBT = 7.0  # typical updates, so that a device that is never heard piles up no more
+_LEAST_SAMPLED_DEBT = 3.0  # however few of the clients are sampled
+_ADVANCE_PER_SENDER = 1 / 3  # updates, for each sender after the first: it multiplies the noise too
+_MOST_ADVANCE = 3.0
 _TYPICAL_STD_DECAY = 0.5  # per round: updates that stop do not cancel what the residual still holds
 _CHANCE_CHANGE = 1.2  # what the noise of small batches can add to the size of one sender's updates
 _RECENT_RATE = 0.3  # per round: among ten senders, a lasting fall of 10% a round then shows as fast
@@ -74,6 +82,8 @@ class Feedback:
     grown_rounds: np.ndarray  # (trials, cells): for how much longer a growth counts
     growths: np.ndarray  # (trials, cells): as in `power.Round`
     steady_rounds: np.ndarray  # (trials, cells): as in `power.Round`
+    delay: np.ndarray  # (trials, cells): τ, within its limits; 0 while the residuals are stale
+    advances: dict[int, np.ndarray] = field(default_factory=dict)  # (trials, size): the last τ y
     residuals: dict[int, np.ndarray] = field(default_factory=dict)  # (trials, devices, size)
 
     @classmethod
@@ -90,6 +100,7 @@ class Feedback:
             grown_rounds=np.zeros(by_cell, int),
             growths=np.zeros(by_cell, int),
             steady_rounds=np.zeros(by_cell),
+            delay=np.zeros(by_cell),
         )
 
     def residual(self, cell: int, updates: np.ndarray) -> np.ndarray:
@@ -108,9 +119,7 @@ class Feedback:
         self, network: Network, sending: np.ndarray, residual_std: np.ndarray, most_repaid: float
     ) -> Debt:
         """Return what is owed now. A device at its limit repays `most_repaid` updates at once."""
-        limit = np.minimum(
-            np.maximum(sending @ network.membership.T.astype(float), 1), LARGEST_DEBT
-        )
+        limit = _largest_debt(network, np.maximum(sending @ network.membership.T.astype(float), 1))
         repaid = np.minimum(most_repaid / limit, 1)
         limit *= np.where(self.growths > 0, _GROWN_SHARE, 1)
         limit = limit.take(network.cell_of, axis=1)
@@ -145,10 +154,21 @@ class Feedback:
             _TYPICAL_STD_DECAY * self.typical_std,
         )
         behind = 1 + self.owed_updates - effective_gain * (1 + debt.repaid * self.owed_updates)
-        limit = np.minimum(senders, LARGEST_DEBT).take(cell_of, axis=1)
+        limit = _largest_debt(network, senders).take(cell_of, axis=1)
         np.copyto(self.owed_updates, np.maximum(np.minimum(behind, limit), -1), where=sending)
         self._watch_trend(np.sqrt(update_square), senders)
         self.steady_rounds = np.where(self.stale, 0, self.steady_rounds + np.maximum(mean_gain, 0))
+        delay = np.maximum((self.owed_updates * sending) @ own / senders, 0) * ~self.stale
+        self.delay = np.minimum(
+            delay, np.minimum(_ADVANCE_PER_SENDER * (senders - 1), _MOST_ADVANCE)
+        )
+
+    def advance(self, cell: int, mean: np.ndarray) -> None:
+        """Add to a cell's (trials, size) mean what its devices still owe, as the AP foresees it."""
+        advance = mean * self.delay[:, cell, None].astype(mean.dtype)
+        mean += advance
+        mean -= self.advances.get(cell, 0)
+        self.advances[cell] = advance
 
     def _watch_trend(self, cell_std: np.ndarray, senders: np.ndarray) -> None:
         """Note in which cells the updates have grown or fallen by more than chance."""
@@ -164,3 +184,9 @@ class Feedback:
         recent = np.where(self.recent_std > 0, self.recent_std, size)
         self.stale = (chance * size < recent) | (self.growths > 0)
         self.recent_std = recent + _RECENT_RATE * (size - recent)
+
+
+def _largest_debt(network: Network, senders: np.ndarray) -> np.ndarray:
+    """Return each cell's limit in updates, given its (trials, cells) number of senders."""
+    in_time = LARGEST_DEBT * senders / np.bincount(network.cell_of)
+    return np.minimum(senders, np.maximum(in_time, _LEAST_SAMPLED_DEBT))

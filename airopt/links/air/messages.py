@@ -21,6 +21,7 @@ class Updates(NamedTuple):
     values: np.ndarray  # (trials, devices, size)
     weights: np.ndarray  # (1 or trials, devices): the receiver wants Σ weight × update
     may_follow_later: bool = True  # False where error feedback would count a miss twice
+    meet_momentum: bool = False  # the receiver's optimiser has momentum
 
 
 class Cell(NamedTuple):
@@ -57,7 +58,7 @@ def measure(
     shape = feedback.typical_std.shape
     weight, moments, owing = np.zeros(shape), np.zeros((5, *shape)), np.zeros(shape[1], bool)
     cells = {}
-    for cell, (values, weights, may_follow_later) in updates.items():
+    for cell, (values, weights, may_follow_later, _) in updates.items():
         devices, values = network.members[cell], np.ascontiguousarray(values)
         residual, scale = np.zeros((0, 0, 0), values.dtype), np.zeros((0, 0), values.dtype)
         if scheme.error_feedback and may_follow_later:

@@ -148,6 +148,9 @@ class OverTheAir(NetworkMedium):
         cancels. "paper" does none of these: each message's mean reaches the receiver without error.
     error_feedback : bool, optional
         Switch that part on or off, whatever the scheme.
+    momentum : bool, optional
+        Whether the server's optimiser has momentum, under which the AP makes up for the delay of
+        error feedback. Left out, each task's algorithm says so.
     unbiased : bool
         Replace the policy's denoising factors by those that recover each cell's mean on average.
         At a low SNR this amplifies the noise, and can diverge.
@@ -161,6 +164,7 @@ class OverTheAir(NetworkMedium):
     _: KW_ONLY
     scheme: Literal["compensated", "paper"] = "compensated"
     error_feedback: bool | None = None
+    momentum: bool | None = None
     unbiased: bool = False
     gap_weight: ArrayLike | Literal["theorem"] = 1.0
 
@@ -219,6 +223,9 @@ class OverTheAir(NetworkMedium):
         controller = power.Controller(scheme.policy, network.max_power_w)
         uplinks: dict[tuple[Slot, ...], Uplink] = {}
         gap_weights = self._theorem_weights(run) if isinstance(self.gap_weight, str) else None
+        momentum = [
+            x.has_momentum if self.momentum is None else self.momentum for x in run.algorithms
+        ]
 
         def upload(messages: Messages, slots: Sequence[Slot], channels: Channels) -> list[Any]:
             streams, round = tuple(slots), run.agents[0].round
@@ -226,7 +233,9 @@ class OverTheAir(NetworkMedium):
                 noise = run.random.keyed(Purpose.RECEIVER_NOISE, len(uplinks))
                 uplinks[streams] = Uplink(network, scheme, controller, noise)
             updates = {
-                cell: Updates(x.values, x.weights.on_edge, x.content in _MAY_FOLLOW_LATER)
+                cell: Updates(
+                    x.values, x.weights.on_edge, x.content in _MAY_FOLLOW_LATER, momentum[cell]
+                )
                 for cell, x in enumerate(messages)
                 if x is not None
             }

@@ -102,7 +102,7 @@ class Uplink:
         problem = self._allocate(messages, channels, round, gap_weight)
         gains = self._gains(problem, channels, messages)
         self._remember(messages, gains)
-        return self._receive(messages, gains)
+        return self._receive(updates, messages, gains)
 
     def _allocate(
         self, messages: Messages, channels: Channels, round: int, gap_weight: ArrayLike
@@ -181,7 +181,9 @@ class Uplink:
                 messages.update_std, gains.known_gain.sum(axis=2) / self._places,
             )  # fmt: skip
 
-    def _receive(self, messages: Messages, gains: _Gains) -> dict[int, Aggregate]:
+    def _receive(
+        self, updates: Mapping[int, Updates], messages: Messages, gains: _Gains
+    ) -> dict[int, Aggregate]:
         members, cells, sums = self._network.members, messages.cells, {}
         received = self._received_noise(cells, gains.noise_std)
         sent, left = messages.debt.message, messages.debt.left(gains.known_gain)
@@ -200,7 +202,7 @@ class Uplink:
         offsets /= self._sizes
         taking_part, results = (messages.weight != 0) @ self._own, {}
         for cell, (heard, exact) in sums.items():  # eqs. (9) to (11)
-            updates, residual, scale = cells[cell]
+            values, residual, scale = cells[cell]
             disturbance = received[:, cell, : heard.shape[1]]
             if scale.size:
                 heard *= scale
@@ -208,14 +210,16 @@ class Uplink:
             exact /= float(self._sizes[cell])
             bias_mse = _mean_square(heard - exact)
             heard += disturbance
-            realised_mse = _mean_square(heard - exact)
             shares = spreading.place_shares(self._places, heard.shape[1])
             if self._scheme.scales_entries:
                 self._learn_scales(messages, cell, heard, gains.noise_std[:, cell] ** 2 @ shares)
+            if residual.size and updates[cell].meet_momentum:
+                self.feedback.advance(cell, heard)
+            realised_mse = _mean_square(heard - exact)
             heard += offsets[:, cell, None].astype(heard.dtype)
             numbers_each = self._scheme.numbers_reported(bool(residual.size))
             results[cell] = Aggregate(
-                heard.astype(updates.dtype, copy=False),
+                heard.astype(values.dtype, copy=False),
                 np.vecdot(gains.mse[:, cell], shares),
                 realised_mse,
                 bias_mse,
