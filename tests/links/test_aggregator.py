@@ -179,3 +179,43 @@ def test_a_state_that_does_not_fit_is_refused_and_changes_nothing():
     with pytest.raises(ValueError, match="state_dict"):
         air.load_state_dict({"weight": 1})
     assert_array_equal(air.aggregate(UPDATES)[0], untouched.aggregate(UPDATES)[0])
+
+
+@pytest.mark.parametrize("size", [1e-25, 1e19])
+def test_float32_keeps_its_whole_range(size):
+    updates = (size * UPDATES[0] * np.resize([5, 1], 5000)).astype(np.float32)
+    air = airopt.Aggregator(radio.Network.hexagonal(1, 3, noise_w=1e-20))
+    for _ in range(6):
+        assert_allclose(air.aggregate([updates])[0] / size, updates.mean(axis=0) / size, atol=0.01)
+
+
+@pytest.mark.parametrize("dtype, size", [(np.float32, 1e21), (np.float64, 1e99)])
+def test_one_enormous_update_does_not_lock_its_device_out(dtype, size):
+    air, updates = airopt.Aggregator(radio.Network.hexagonal(1, 3)), UPDATES[0].astype(dtype)
+    air.aggregate([updates * np.array([[1], [size], [1]], dtype)])
+    assert np.isfinite(air.aggregate([updates], active=[1, 0, 1])).all()
+    assert np.isfinite(air.aggregate([updates])).all()
+
+
+@pytest.mark.parametrize("momentum", [False, True])
+def test_a_cell_without_senders_gets_zeros_and_keeps_its_debts(momentum):
+    updates, seen = np.ones((2, 10, 4)), []
+
+    def half_gain(problem):
+        seen.append(problem.round.owed_std[0])
+        return power.evaluate(problem, problem.signal_std**2 / 4, denoise=1)
+
+    network = radio.Network.from_channels(np.kron(np.eye(2), np.ones(10)), noise_w=1e-30)
+    air = airopt.Aggregator(network, half_gain, momentum=momentum)
+    for _ in range(30):
+        air.aggregate(updates)
+    for _ in range(10):
+        assert_allclose(air.aggregate(updates, active=[np.zeros(10), None])[0], 0, atol=1e-12)
+    assert_allclose(air.aggregate(updates)[0], 1, rtol=1e-6)
+    assert_allclose(seen[-1], 1, rtol=1e-6)
+
+
+def test_a_state_with_scaled_entries_does_not_fit_a_policy_without():
+    state = airopt.Aggregator(CLOSE).state_dict()
+    with pytest.raises(ValueError, match="scales_entries=True"):
+        airopt.Aggregator(CLOSE, power.LearningAware(scales_entries=False)).load_state_dict(state)

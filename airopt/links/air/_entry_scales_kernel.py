@@ -35,13 +35,13 @@ def estimate(
         y, v, a = received[trial], square[trial], scale[trial]
         total = 0.0
         for i in range(size):
-            total += float(y[i]) ** 2
+            total += np.float64(y[i]) ** 2
         if not 1e-290 < total < 1e290:  # nothing was heard, or the trial has diverged
             continue
         unit, noise = size / total, _NOISE_REMOVED * noise_variance[trial] * size / total
         fourth_powers = 0.0
         for i in range(size):
-            sample = unit * float(y[i]) ** 2
+            sample = unit * np.float64(y[i]) ** 2
             fourth_powers += sample * sample
             v[i] += rate * (sample - noise * a[i] * a[i] - v[i])
         # The square of a Gaussian has a variance of ⅔ of its fourth moment.

@@ -39,14 +39,14 @@ def _moments(start: int, stop: int, cell: Cell, weight: Array, centred: bool, ou
         owed = residual[trial, device] if residual.size else updates[trial, device]
         update = updates[trial, device] if factor != 0 else owed  # its own row may hold anything
         # Sums are taken about the first entry, so that a constant update has exactly no variance.
-        shift = float(update[0]) if centred else 0.0
+        shift = np.float64(update[0]) if centred else 0.0
         total = squares = scaled_squares = cross = owed_total = owed_squares = 0.0
         if scale.size:
             divisor = scale[trial]
             for i in range(size):
                 inverse = updates.dtype.type(1) / divisor[i]
-                scaled, scaled_owed = float(inverse * update[i]), float(inverse * owed[i])
-                squares += float(update[i]) ** 2
+                scaled, scaled_owed = np.float64(inverse * update[i]), np.float64(inverse * owed[i])
+                squares += np.float64(update[i]) ** 2
                 scaled_squares += scaled**2
                 cross += scaled * scaled_owed
                 owed_squares += scaled_owed**2
@@ -56,7 +56,7 @@ def _moments(start: int, stop: int, cell: Cell, weight: Array, centred: bool, ou
                 squares += (update[i] - shift) ** 2
                 cross += (update[i] - shift) * owed[i]
                 owed_total += owed[i]
-                owed_squares += float(owed[i]) ** 2
+                owed_squares += np.float64(owed[i]) ** 2
             scaled_squares = squares
         offset = total / size if centred else 0.0
         out[0, trial, device] = factor * (shift + offset)

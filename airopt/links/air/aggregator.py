@@ -115,6 +115,7 @@ class Aggregator:
             "scheme": self._link.scheme,
             "error_feedback": bool(self._link.has_error_feedback),
             "momentum": bool(self._link.momentum),
+            "scales_entries": self._link.resolved_scheme().scales_entries,
         }
 
     @property

@@ -31,6 +31,7 @@ LARGEST_DEBT = 7.0  # typical updates, so that a device that is never heard pile
 _LEAST_SAMPLED_DEBT = 3.0  # however few of the clients are sampled
 _ADVANCE_PER_SENDER = 1 / 3  # updates, for each sender after the first: it multiplies the noise too
 _MOST_ADVANCE = 3.0
+_LARGEST_GAIN = 1e3  # far past any debt's limit, and it keeps the stored residual finite
 _TYPICAL_STD_DECAY = 0.5  # per round: updates that stop do not cancel what the residual still holds
 _CHANCE_CHANGE = 1.2  # what the noise of small batches can add to the size of one sender's updates
 _RECENT_RATE = 0.3  # per round: among ten senders, a lasting fall of 10% a round then shows as fast
@@ -63,6 +64,7 @@ class Debt(NamedTuple):
     def left(self, effective_gain: np.ndarray) -> Mix:
         """Return f + e − γ × message. The gains and the result have a last axis of subcarriers."""
         (fresh, residual), sent = self.owed, self.message
+        effective_gain = np.minimum(effective_gain, _LARGEST_GAIN)
         return Mix(
             (1 + fresh)[..., None] - effective_gain * sent.fresh[..., None],
             residual[..., None] - effective_gain * sent.residual[..., None],
@@ -146,12 +148,13 @@ class Feedback:
         denoising factor. One that is not `sending` goes on owing what it did.
         """
         own, cell_of = network.membership.T.astype(float), network.cell_of
-        senders = np.maximum(sending @ own, 1)
+        count = sending @ own
+        senders, decay = np.maximum(count, 1), np.where(count > 0, _TYPICAL_STD_DECAY, 1)
         by_device = np.stack([fresh_std**2, update_std**2, np.minimum(effective_gain, 1)])
         fresh_square, update_square, mean_gain = (by_device * sending) @ own / senders
         self.typical_std = np.maximum(
             np.maximum(fresh_std, np.sqrt(fresh_square).take(cell_of, axis=1)),
-            _TYPICAL_STD_DECAY * self.typical_std,
+            decay.take(cell_of, axis=1) * self.typical_std,
         )
         behind = 1 + self.owed_updates - effective_gain * (1 + debt.repaid * self.owed_updates)
         limit = _largest_debt(network, senders).take(cell_of, axis=1)
@@ -163,11 +166,12 @@ class Feedback:
             delay, np.minimum(_ADVANCE_PER_SENDER * (senders - 1), _MOST_ADVANCE)
         )
 
-    def advance(self, cell: int, mean: np.ndarray) -> None:
+    def advance(self, cell: int, mean: np.ndarray, has_senders: np.ndarray) -> None:
         """Add to a cell's (trials, size) mean what its devices still owe, as the AP foresees it."""
+        last = self.advances.get(cell, mean.dtype.type(0))
         advance = mean * self.delay[:, cell, None].astype(mean.dtype)
-        mean += advance
-        mean -= self.advances.get(cell, 0)
+        np.copyto(advance, last, where=~has_senders[:, None])  # nobody repays, so it stands
+        mean += advance - last
         self.advances[cell] = advance
 
     def _watch_trend(self, cell_std: np.ndarray, senders: np.ndarray) -> None:

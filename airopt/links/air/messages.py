@@ -69,7 +69,7 @@ def measure(
         moments[..., devices] = _kernel.moments(
             cells[cell], weight.take(devices, 1), scheme.centred
         )
-    unusable = ~(np.abs(moments).max(axis=0) < _LARGEST_SQUARE)
+    unusable = ~((np.abs(moments[:3]).max(axis=0) < _LARGEST_SQUARE) & np.isfinite(moments[4]))
     weight[unusable] = moments[:, unusable] = 0
     mean, update_square, fresh_square, cross, residual_square = moments
 

@@ -214,7 +214,7 @@ class Uplink:
             if self._scheme.scales_entries:
                 self._learn_scales(messages, cell, heard, gains.noise_std[:, cell] ** 2 @ shares)
             if residual.size and updates[cell].meet_momentum:
-                self.feedback.advance(cell, heard)
+                self.feedback.advance(cell, heard, taking_part[:, cell] > 0)
             realised_mse = _mean_square(heard - exact)
             heard += offsets[:, cell, None].astype(heard.dtype)
             numbers_each = self._scheme.numbers_reported(bool(residual.size))

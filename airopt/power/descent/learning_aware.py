@@ -54,8 +54,8 @@ class LearningAware:
       `problem.round.steady_rounds` to 12, or K if that is less. :math:`\beta_m` is at least 1 until
       the updates are steady, and then at least 0.55/r and 1/12.
     - The messages bring c/(βK) times as much noise as descent into the mean. The margin s is up to
-      2 where few devices or entries average little of the noise out, and rises by 3, up to 8, each
-      time that the updates grow.
+      2 where few devices or entries average little of the noise out, and rises to 3, 6 and then 8
+      as the updates grow. It is at most 1 more than the number of entries.
 
     Parameters
     ----------
