@@ -34,7 +34,7 @@ class Round(NamedTuple):
         is 0 without error feedback.
     growths : int
         How often those updates have grown by more than chance. It returns to 0 after 100 rounds
-        without a growth, and is 0 without error feedback.
+        without a growth, or after one if there is no momentum. It is 0 without error feedback.
     """
 
     number: int

@@ -202,3 +202,18 @@ def test_sampled_clients_may_owe_fewer_updates(senders, updates):
     for _ in range(20):
         air.aggregate([np.ones((10, 4))], active=np.arange(10) < senders)
     assert_allclose(air.allocation.signal_std[0], (1 + updates) * 10 / senders)
+
+
+@pytest.mark.parametrize("momentum, growths", [(None, 1), (True, 1), (False, 0)])
+def test_a_growth_is_soon_forgotten_only_where_there_is_no_momentum(momentum, growths):
+    seen = []
+
+    def watching(problem):
+        seen.append(problem.round.growths[0])
+        return at_gain(1)(problem)
+
+    network = radio.Network.from_channels(np.ones((1, 10)), noise_w=1e-30, max_power_w=100)
+    air = airopt.Aggregator(network, watching, momentum=momentum)
+    for size in [1] * 5 + [1.6] * 10:
+        air.aggregate([np.full((10, 4), size)])
+    assert (max(seen), seen[-1]) == (1, growths)

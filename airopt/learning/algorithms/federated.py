@@ -51,8 +51,9 @@ class FedSGD(GradientMethod):
         return self.clients is not None
 
     @property
-    def has_momentum(self) -> bool:  # type: ignore[override]
-        return self.server is not None and self.server.momentum >= _NOTABLE_MOMENTUM
+    def has_momentum(self) -> bool | None:  # type: ignore[override]
+        momentum = 0.0 if self.server is None else self.server.momentum
+        return None if momentum is None else momentum >= _NOTABLE_MOMENTUM
 
     def check(self, objective: Objective, topology: Topology) -> None:
         super().check(objective, topology)

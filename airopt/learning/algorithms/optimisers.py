@@ -13,7 +13,7 @@ from airopt.core import checks
 class Optimiser(ABC):
     """A rule such as momentum. The algorithm owns the step size, and moves by −step × direction."""
 
-    momentum: float = 0.0  # the share of its last direction that the next one keeps
+    momentum: float | None = None  # the share of its last direction that the next keeps, if known
     is_scale_free = False  # the direction's size does not depend on the gradient's, as in Adam
     thread_safe = False  # each class states its own: True is never inherited
 

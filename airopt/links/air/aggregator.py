@@ -31,7 +31,7 @@ class Aggregator:
     seed : int
     **options
         `scheme`, `error_feedback`, `momentum`, `unbiased` and a numeric `gap_weight`, as for
-        `OverTheAir`. Pass ``momentum=True`` if the means go to an optimiser with momentum.
+        `OverTheAir`. Say with `momentum` whether the means go to an optimiser with momentum.
 
     Attributes
     ----------
@@ -114,7 +114,9 @@ class Aggregator:
             "policy": name_of(self._uplink.controller.policy),
             "scheme": self._link.scheme,
             "error_feedback": bool(self._link.has_error_feedback),
-            "momentum": bool(self._link.momentum),
+            "momentum": self._link.momentum
+            if self._link.momentum is None
+            else bool(self._link.momentum),
             "scales_entries": self._link.resolved_scheme().scales_entries,
         }
 
@@ -163,7 +165,7 @@ class Aggregator:
         arrays = [x if x is None else self._checked(cell, x) for cell, x in enumerate(updates)]
         client_weights = self.client_weights(weights, active)
         current = self._drawn() if channels is None else self._given(channels)
-        momentum = bool(self._link.momentum)
+        momentum = self._link.momentum
         sending = {
             m: Updates(x, client_weights[m], meet_momentum=momentum)
             for m, x in enumerate(arrays)

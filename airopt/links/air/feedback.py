@@ -13,7 +13,8 @@ devices into a delay, and three rules keep that delay harmless.
   sampled, the limit shrinks with their share, since a device then needs longer to repay.
 - While a cell's updates fall fast, and for a while after they grow, its residuals count as stale,
   and a device that is c updates behind owes c times its fresh update instead. That keeps its weight
-  in the mean with no delay. Momentum oscillates, and a delay would feed that oscillation.
+  in the mean with no delay. Momentum oscillates, and a delay would feed that oscillation. Where
+  there is known to be no momentum, a growth counts for one round only.
 - Otherwise, an AP whose optimiser has momentum makes up for the delay. If its devices are τ updates
   behind on average, it advances τ times the mean y, and takes that back in the next upload:
 
@@ -140,8 +141,9 @@ class Feedback:
         fresh_std: np.ndarray,
         update_std: np.ndarray,
         effective_gain: np.ndarray,
+        may_oscillate: np.ndarray,
     ) -> None:
-        """Note an upload. The arrays are (trials, devices).
+        """Note an upload. The arrays are (trials, devices), but `may_oscillate` is (cells,).
 
         `fresh_std` is the size of an update as it is sent, and `update_std` before its entries are
         scaled. A device knows its effective gain from its channel estimate, its power and the
@@ -159,7 +161,9 @@ class Feedback:
         behind = 1 + self.owed_updates - effective_gain * (1 + debt.repaid * self.owed_updates)
         limit = _largest_debt(network, senders).take(cell_of, axis=1)
         np.copyto(self.owed_updates, np.maximum(np.minimum(behind, limit), -1), where=sending)
-        self._watch_trend(np.sqrt(update_square), senders)
+        self._watch_trend(
+            np.sqrt(update_square), senders, np.where(may_oscillate, _GROWN_ROUNDS, 1)
+        )
         self.steady_rounds = np.where(self.stale, 0, self.steady_rounds + np.maximum(mean_gain, 0))
         delay = np.maximum((self.owed_updates * sending) @ own / senders, 0) * ~self.stale
         self.delay = np.minimum(
@@ -174,15 +178,15 @@ class Feedback:
         mean += advance - last
         self.advances[cell] = advance
 
-    def _watch_trend(self, cell_std: np.ndarray, senders: np.ndarray) -> None:
-        """Note in which cells the updates have grown or fallen by more than chance."""
+    def _watch_trend(self, cell_std: np.ndarray, senders: np.ndarray, rounds: np.ndarray) -> None:
+        """Note where the updates fall by more than chance, or grow, which counts for `rounds`."""
         last = np.where(self.smoothed_std > 0, self.smoothed_std, cell_std)
         size = self.smoothed_std = np.where(cell_std > 0, (last + cell_std) / 2, last)
         chance = 1 + _CHANCE_CHANGE / np.sqrt(senders)
         grown = size > chance * self.lowest_std
         is_lower = (size > 0) & (size < self.lowest_std)
         self.lowest_std = np.where(grown | is_lower, size, self.lowest_std)
-        self.grown_rounds = np.where(grown, _GROWN_ROUNDS, self.grown_rounds - 1)
+        self.grown_rounds = np.where(grown, rounds, self.grown_rounds - 1)
         self.growths = (self.growths + grown) * (self.grown_rounds > 0)
 
         recent = np.where(self.recent_std > 0, self.recent_std, size)

@@ -149,8 +149,8 @@ class OverTheAir(NetworkMedium):
     error_feedback : bool, optional
         Switch that part on or off, whatever the scheme.
     momentum : bool, optional
-        Whether the server's optimiser has momentum, under which the AP makes up for the delay of
-        error feedback. Left out, each task's algorithm says so.
+        Whether the server's optimiser has momentum, which a delay of error feedback would
+        unsettle. Left out, each task's algorithm says so, and where it does not, the link is wary.
     unbiased : bool
         Replace the policy's denoising factors by those that recover each cell's mean on average.
         At a low SNR this amplifies the noise, and can diverge.

@@ -101,7 +101,7 @@ class Uplink:
             refuse(cell, int(np.searchsorted(self._network.members[cell], device)))
         problem = self._allocate(messages, channels, round, gap_weight)
         gains = self._gains(problem, channels, messages)
-        self._remember(messages, gains)
+        self._remember(updates, messages, gains)
         return self._receive(updates, messages, gains)
 
     def _allocate(
@@ -171,14 +171,17 @@ class Uplink:
             mse=by_place(getattr(allocation, "per_subcarrier", allocation).mse).mT,
         )
 
-    def _remember(self, messages: Messages, gains: _Gains) -> None:
+    def _remember(self, updates: Mapping[int, Updates], messages: Messages, gains: _Gains) -> None:
         self.uploads += 1
         residuals = {cell: x.residual for cell, x in messages.cells.items() if x.residual.size}
         if residuals:
             self.feedback.residuals |= residuals
+            may_oscillate = np.ones(self._network.n_cells, bool)
+            for cell, x in updates.items():
+                may_oscillate[cell] = x.meet_momentum is None or x.meet_momentum
             self.feedback.settle(
                 self._network, messages.with_feedback, messages.debt, messages.fresh_std,
-                messages.update_std, gains.known_gain.sum(axis=2) / self._places,
+                messages.update_std, gains.known_gain.sum(axis=2) / self._places, may_oscillate,
             )  # fmt: skip
 
     def _receive(
