@@ -1,7 +1,8 @@
 """With each link's step tuned, how much of its best rival's loss does the default link keep?
 
 The loss of a link is its final optimality gap above the ideal link's. The constants of
-`LearningAware` were chosen on the settings in `DESIGN` alone. Those in `HELD_OUT` came after.
+`LearningAware` were chosen on the settings in `DESIGN` alone. Those in `HELD_OUT` came after, and
+prompted two rules of error feedback: those for momentum and for sampled clients.
 """
 
 from dataclasses import dataclass
