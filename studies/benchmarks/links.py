@@ -49,7 +49,7 @@ def cases() -> Iterator[Case]:
             )
         for name, link in radios.items():
             yield beside_ideal(in_cells, link, name, trials)
-    for cells, noise_w, trials in product((2, 7), (1e-7, 1e-13), (1, 50)):
+    for cells, noise_w, trials in product((2, 7, 19), (1e-7, 1e-13), (1, 50)):
         cellular = radio.Network.hexagonal(cells, noise_w=noise_w)
         run = partial(airopt.simulate, in_cells[:1] * cells, rounds=30, trials=trials)
         yield Case(

@@ -139,4 +139,5 @@ def _weighted(problem: Problem, patience: np.ndarray, noise_weight: np.ndarray) 
     return problem.replace(
         channels=(channels * own_scale[:, :, None]).reshape(problem.channels.shape),
         noise_w=problem.noise_w * (noise_weight / patience).reshape(problem.noise_w.shape),
+        mean_gain=None,  # the descent does not use it, and it would be checked again
     )
