@@ -262,6 +262,19 @@ class Network:
         return _read_only(membership(self.cell_of, self.n_cells))
 
     @cached_property
+    def cell_sizes(self) -> np.ndarray:
+        """(cells,) int: the number of devices in each cell."""
+        return _read_only(np.bincount(self.cell_of))
+
+    def sum_by_cell(self, values: np.ndarray) -> np.ndarray:
+        """Return the (..., cells) sums of (..., devices) values, as floats."""
+        return values @ self._summing_matrix
+
+    @cached_property
+    def _summing_matrix(self) -> np.ndarray:
+        return _read_only(self.membership.T.astype(float, order="C"))
+
+    @cached_property
     def members(self) -> tuple[np.ndarray, ...]:
         """Each cell's devices, in order."""
         return tuple(_read_only(np.flatnonzero(served)) for served in self.membership)

@@ -122,7 +122,7 @@ class Feedback:
         self, network: Network, sending: np.ndarray, residual_std: np.ndarray, most_repaid: float
     ) -> Debt:
         """Return what is owed now. A device at its limit repays `most_repaid` updates at once."""
-        limit = _largest_debt(network, np.maximum(sending @ network.membership.T.astype(float), 1))
+        limit = _largest_debt(network, np.maximum(network.sum_by_cell(sending), 1))
         repaid = np.minimum(most_repaid / limit, 1)
         limit *= np.where(self.growths > 0, _GROWN_SHARE, 1)
         limit = limit.take(network.cell_of, axis=1)
@@ -149,11 +149,10 @@ class Feedback:
         scaled. A device knows its effective gain from its channel estimate, its power and the
         denoising factor. One that is not `sending` goes on owing what it did.
         """
-        own, cell_of = network.membership.T.astype(float), network.cell_of
-        count = sending @ own
+        cell_of, count = network.cell_of, network.sum_by_cell(sending)
         senders, decay = np.maximum(count, 1), np.where(count > 0, _TYPICAL_STD_DECAY, 1)
         by_device = np.stack([fresh_std**2, update_std**2, np.minimum(effective_gain, 1)])
-        fresh_square, update_square, mean_gain = (by_device * sending) @ own / senders
+        fresh_square, update_square, mean_gain = network.sum_by_cell(by_device * sending) / senders
         self.typical_std = np.maximum(
             np.maximum(fresh_std, np.sqrt(fresh_square).take(cell_of, axis=1)),
             decay.take(cell_of, axis=1) * self.typical_std,
@@ -165,7 +164,9 @@ class Feedback:
             np.sqrt(update_square), senders, np.where(may_oscillate, _GROWN_ROUNDS, 1)
         )
         self.steady_rounds = np.where(self.stale, 0, self.steady_rounds + np.maximum(mean_gain, 0))
-        delay = np.maximum((self.owed_updates * sending) @ own / senders, 0) * ~self.stale
+        delay = (
+            np.maximum(network.sum_by_cell(self.owed_updates * sending) / senders, 0) * ~self.stale
+        )
         self.delay = np.minimum(
             delay, np.minimum(_ADVANCE_PER_SENDER * (senders - 1), _MOST_ADVANCE)
         )
@@ -196,5 +197,5 @@ class Feedback:
 
 def _largest_debt(network: Network, senders: np.ndarray) -> np.ndarray:
     """Return each cell's limit in updates, given its (trials, cells) number of senders."""
-    in_time = LARGEST_DEBT * senders / np.bincount(network.cell_of)
+    in_time = LARGEST_DEBT * senders / network.cell_sizes
     return np.minimum(senders, np.maximum(in_time, _LEAST_SAMPLED_DEBT))

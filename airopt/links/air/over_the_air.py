@@ -116,7 +116,7 @@ class NetworkMedium(Medium, ABC):
         return carry
 
     def _check_fit(self, run: Run) -> None:
-        name, sizes = type(self).__name__, np.bincount(self.network.cell_of).tolist()
+        name, sizes = type(self).__name__, self.network.cell_sizes.tolist()
         if not all(isinstance(agents.topology, Server) for agents in run.agents):
             raise ValueError(
                 f"{name} carries messages to a cell's server, so tasks need learning.Server(). "

@@ -25,11 +25,11 @@ def cancelling_signs(
     signs s minimise Σ (A_mk + s_m s_j G_mk)² over the APs m and the devices k of other cells j.
     Only its cross term depends on s.
     """
-    code, own = _walsh_code(network.n_cells), network.membership.T.astype(float)
-    size = np.sqrt(fresh_std**2 @ own) / own.sum(axis=0)
+    code = _walsh_code(network.n_cells)
+    size = np.sqrt(network.sum_by_cell(fresh_std**2)) / network.cell_sizes
     interference = arriving * ~network.membership
     interference /= np.where(size > 0, size, np.inf)[:, None, :, None]
-    agreement = (built_up * interference) @ own
+    agreement = network.sum_by_cell(built_up * interference)
     signs = code[np.vecdot(code @ agreement, code).argmin(axis=2)]
     built_up += signs[..., None] * interference * signs.take(network.cell_of, axis=2)[:, :, None]
     built_up *= _MEMORY

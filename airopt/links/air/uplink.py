@@ -71,8 +71,7 @@ class Uplink:
         self, network: Network, scheme: Scheme, controller: power.Controller, noise: Streams
     ) -> None:
         self._network, self._scheme, self.controller = network, scheme, controller
-        self._own = network.membership.T.astype(float, order="C")
-        self._sizes = self._own.sum(axis=0)
+        self._sizes = network.cell_sizes
         self._places = network.subcarriers or 1
         self.noise = [noise.keyed(cell) for cell in range(network.n_cells)]
         self.feedback = Feedback.start(len(noise), network)
@@ -201,9 +200,10 @@ class Uplink:
             )
             sums[cell] = _kernel.superpose(arrays, senders, cell, received)
 
-        offsets = np.where(messages.unusable @ self._own, np.nan, messages.mean @ self._own)
+        sum_by_cell = self._network.sum_by_cell
+        offsets = np.where(sum_by_cell(messages.unusable), np.nan, sum_by_cell(messages.mean))
         offsets /= self._sizes
-        taking_part, results = (messages.weight != 0) @ self._own, {}
+        taking_part, results = sum_by_cell(messages.weight != 0), {}
         for cell, (heard, exact) in sums.items():  # eqs. (9) to (11)
             values, residual, scale = cells[cell]
             disturbance = received[:, cell, : heard.shape[1]]
@@ -236,7 +236,7 @@ class Uplink:
     ) -> None:
         if not messages.cells[cell].scale.size:
             self.entry_scales[cell] = EntryScales.equal(heard)
-        own = self._own[:, cell]
+        own = self._network.membership[cell]
         cost = (messages.fresh_std**2 @ own) / np.maximum(messages.update_std**2 @ own, TINY)
         self.entry_scales[cell].learn(heard, noise_variance, cost)
 
