@@ -45,6 +45,7 @@ class Messages(NamedTuple):
     unusable: np.ndarray  # bool: the update is not finite
     with_feedback: np.ndarray  # bool: the device sends, and will owe what is missed
     debt: Debt
+    meet_momentum: dict[int, bool | None]  # by cell, as in `Updates`
 
 
 def measure(
@@ -57,8 +58,9 @@ def measure(
     """Return the messages that these updates make. The memories do not change."""
     shape = feedback.typical_std.shape
     weight, moments, owing = np.zeros(shape), np.zeros((5, *shape)), np.zeros(shape[1], bool)
-    cells = {}
-    for cell, (values, weights, may_follow_later, _) in updates.items():
+    cells, meet_momentum = {}, {}
+    for cell, (values, weights, may_follow_later, momentum) in updates.items():
+        meet_momentum[cell] = momentum
         devices, values = network.members[cell], np.ascontiguousarray(values)
         residual, scale = np.zeros((0, 0, 0), values.dtype), np.zeros((0, 0), values.dtype)
         if scheme.error_feedback and may_follow_later:
@@ -84,4 +86,4 @@ def measure(
         debt = feedback.debt(network, with_feedback, np.sqrt(residual_square), scheme.most_repaid)
         owed_std, std = size_of(debt.owed), size_of(debt.message) * (weight != 0)
     sizes = np.sqrt(update_square), fresh_std, owed_std, std
-    return Messages(cells, weight, mean, *sizes, unusable, with_feedback, debt)
+    return Messages(cells, weight, mean, *sizes, unusable, with_feedback, debt, meet_momentum)

@@ -100,8 +100,8 @@ class Uplink:
             refuse(cell, int(np.searchsorted(self._network.members[cell], device)))
         problem = self._allocate(messages, channels, round, gap_weight)
         gains = self._gains(problem, channels, messages)
-        self._remember(updates, messages, gains)
-        return self._receive(updates, messages, gains)
+        self._remember(messages, gains)
+        return self._receive(messages, gains)
 
     def _allocate(
         self, messages: Messages, channels: Channels, round: int, gap_weight: ArrayLike
@@ -170,22 +170,20 @@ class Uplink:
             mse=by_place(getattr(allocation, "per_subcarrier", allocation).mse).mT,
         )
 
-    def _remember(self, updates: Mapping[int, Updates], messages: Messages, gains: _Gains) -> None:
+    def _remember(self, messages: Messages, gains: _Gains) -> None:
         self.uploads += 1
         residuals = {cell: x.residual for cell, x in messages.cells.items() if x.residual.size}
         if residuals:
             self.feedback.residuals |= residuals
             may_oscillate = np.ones(self._network.n_cells, bool)
-            for cell, x in updates.items():
-                may_oscillate[cell] = x.meet_momentum is None or x.meet_momentum
+            for cell, momentum in messages.meet_momentum.items():
+                may_oscillate[cell] = momentum is None or momentum
             self.feedback.settle(
                 self._network, messages.with_feedback, messages.debt, messages.fresh_std,
                 messages.update_std, gains.known_gain.sum(axis=2) / self._places, may_oscillate,
             )  # fmt: skip
 
-    def _receive(
-        self, updates: Mapping[int, Updates], messages: Messages, gains: _Gains
-    ) -> dict[int, Aggregate]:
+    def _receive(self, messages: Messages, gains: _Gains) -> dict[int, Aggregate]:
         members, cells, sums = self._network.members, messages.cells, {}
         received = self._received_noise(cells, gains.noise_std)
         sent, left = messages.debt.message, messages.debt.left(gains.known_gain)
@@ -216,7 +214,7 @@ class Uplink:
             shares = spreading.place_shares(self._places, heard.shape[1])
             if self._scheme.scales_entries:
                 self._learn_scales(messages, cell, heard, gains.noise_std[:, cell] ** 2 @ shares)
-            if residual.size and updates[cell].meet_momentum:
+            if residual.size and messages.meet_momentum[cell]:
                 self.feedback.advance(cell, heard, taking_part[:, cell] > 0)
             realised_mse = _mean_square(heard - exact)
             heard += offsets[:, cell, None].astype(heard.dtype)
