@@ -4,6 +4,7 @@ A state is a (3, devices) array: `amplitude`, `own_error` and `signal` of `Norma
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,17 +14,23 @@ _MOST_STEPS = 5000
 _MOST_AT_ONCE = 50.0  # without a cap, a fade deeper than any fitted on could cost without bound
 
 
+class Grouping(NamedTuple):
+    """Which devices form each cell."""
+
+    cell_of: np.ndarray
+    order: np.ndarray  # the devices, cell by cell
+    sizes: np.ndarray
+
+
 @inner
-def _reply(
-    state: np.ndarray, price: np.ndarray, order: np.ndarray, sizes: np.ndarray, spent: np.ndarray
-) -> None:
+def _reply(state: np.ndarray, price: np.ndarray, cells: Grouping, spent: np.ndarray) -> None:
     """Write each device's x², which minimises its cell's error plus Σ price x².
 
     With q = u² and g = a² + r, q solves Σ price (a s)² / (q g + price)² = 1, or is 0. The sum's
     inverse root is concave in q, so Newton's method rises to the answer from 0.
     """
-    first = 0
-    for size in sizes:
+    first, order = 0, cells.order
+    for size in cells.sizes:
         square = 0.0
         for _ in range(100):
             total = slope = 0.0
@@ -48,12 +55,11 @@ def spend(
     stop: int,
     states: np.ndarray,
     prices: np.ndarray,
-    order: np.ndarray,
-    sizes: np.ndarray,
+    cells: Grouping,
     spent: np.ndarray,
 ) -> None:
     for draw in range(start, stop):
-        _reply(states[draw], prices[draw], order, sizes, spent[draw])
+        _reply(states[draw], prices[draw], cells, spent[draw])
 
 
 @kernel
@@ -62,9 +68,7 @@ def fit(
     stop: int,
     means: np.ndarray,
     fading: np.ndarray,
-    cell_of: np.ndarray,
-    order: np.ndarray,
-    sizes: np.ndarray,
+    cells: Grouping,
     tolerance: float,
     prices: np.ndarray,
     converged: np.ndarray,
@@ -73,9 +77,9 @@ def fit(
 
     Each logarithm of a price has its own step, which grows until its direction turns.
     """
-    devices = len(order)
+    cell_of, devices = cells.cell_of, len(cells.cell_of)
     state, spent, mean = np.empty((3, devices)), np.empty(devices), np.empty(devices)
-    rate, before, worth = np.empty(devices), np.empty(devices), np.empty(len(sizes))
+    rate, before, worth = np.empty(devices), np.empty(devices), np.empty(len(cells.sizes))
     for draw in range(start, stop):
         price = prices[draw]
         price[:], rate[:], before[:] = 1e-3, 1.0, 0.0
@@ -85,7 +89,7 @@ def fit(
                 for row in range(3):
                     for k in range(devices):
                         state[row, k] = means[draw, row, k] * fading[i, row, k]
-                _reply(state, price, order, sizes, spent)
+                _reply(state, price, cells, spent)
                 for k in range(devices):
                     mean[k] += spent[k] / len(fading)
             for k in range(devices):

@@ -113,21 +113,22 @@ def _states(problem: PowerProblem) -> np.ndarray:
 
 def _spent(problem: PowerProblem, prices: np.ndarray) -> np.ndarray:
     """Return (draws, devices): the share of its budget that each device spends at these prices."""
-    from airopt.power.baselines._average_kernel import spend
+    from airopt.power.baselines._average_kernel import Grouping, spend
 
-    spent, layout = np.empty(prices.shape), (problem.cell_order, problem.cell_sizes)
-    problem.run(spend, _states(problem), prices.copy(), *layout, spent)
+    spent = np.empty(prices.shape)
+    cells = Grouping(problem.cell_of, problem.cell_order, problem.cell_sizes)
+    problem.run(spend, _states(problem), prices.copy(), cells, spent)
     return np.minimum(spent, allowed_share(problem))
 
 
 def _fitted(
     problem: PowerProblem, means: np.ndarray, fading: np.ndarray, tolerance: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    from airopt.power.baselines._average_kernel import fit
+    from airopt.power.baselines._average_kernel import Grouping, fit
 
     prices, converged = np.empty(means[:, 0].shape), np.empty(len(means), bool)
-    layout = problem.cell_of, problem.cell_order, problem.cell_sizes
+    cells = Grouping(problem.cell_of, problem.cell_order, problem.cell_sizes)
     model_kernel.in_threads(
-        fit, len(means), 1e-7 * fading.size, means, fading, *layout, tolerance, prices, converged
+        fit, len(means), 1e-7 * fading.size, means, fading, cells, tolerance, prices, converged
     )
     return prices, converged
