@@ -13,7 +13,8 @@ Policy = Callable[[PowerProblem], Allocation]
 - ``budget = "average"``, to have `max_power_w` limit each device's mean power so far;
 - ``recorded_values(state) -> dict``, values for the history, and their ``declared_metrics``;
 - ``most_repaid``, the most that error feedback may add to one message, in typical updates;
-- ``scales_entries = True``, to have the link share each message's power among its entries.
+- ``scales_entries = True``, to have the link share each message's power among its entries;
+- ``control_variates = True``, to have devices leave out what the others' updates would cancel.
 """
 
 

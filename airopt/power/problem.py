@@ -156,6 +156,17 @@ class Problem:
         vars(problem).update(vars(self), _round=round)
         return problem
 
+    def rescaled(self, channels: np.ndarray, noise_w: np.ndarray) -> Self:
+        """Return `replace` with positive multiples of these two arrays, without checking them."""
+        problem = object.__new__(type(self))
+        # What is computed once bears the name of a property, and must be computed again.
+        arguments = {name: x for name, x in vars(self).items() if not hasattr(type(self), name)}
+        given = self._given | {"noise_w": noise_w}
+        channels.setflags(write=False)
+        noise_w.setflags(write=False)
+        vars(problem).update(arguments, channels=channels, noise_w=noise_w, _given=given)
+        return problem
+
     def in_phase(self, allocation: Allocation, channels: ArrayLike | None = None) -> np.ndarray:
         r"""Return the amplitudes that reach the real part of each receiver, per root watt.
 

@@ -35,6 +35,11 @@ class Round(NamedTuple):
     growths : int
         How often those updates have grown by more than chance. It returns to 0 after 100 rounds
         without a growth, or after one if there is no momentum. It is 0 without error feedback.
+    has_risen : bool
+        Whether those updates have ever risen by 1%, which the noise of batches soon does. It is
+        False without error feedback.
+    momentum : bool
+        Whether the cell's optimiser is known to have momentum.
     """
 
     number: int
@@ -46,6 +51,8 @@ class Round(NamedTuple):
     allowance_w: np.ndarray
     steady_rounds: np.ndarray
     growths: np.ndarray
+    has_risen: np.ndarray
+    momentum: np.ndarray
 
     @classmethod
     def without_training(cls, signal_std: np.ndarray, cell_size: np.ndarray) -> Self:
@@ -61,6 +68,8 @@ class Round(NamedTuple):
             allowance_w=np.full(shape, np.inf),
             steady_rounds=np.zeros(shape),
             growths=np.zeros(shape, int),
+            has_risen=np.zeros(shape, bool),
+            momentum=np.zeros(shape, bool),
         )
 
     def select(self, draws: int | np.ndarray) -> Self:

@@ -136,7 +136,7 @@ def test_error_feedback_uses_the_estimates_and_never_the_true_channels():
         channels = radio.Channels(true, estimate, 1e-11, abs(estimate) ** 2)
         sending = {cell: Updates(x, 1 / x.shape[1]) for cell, x in enumerate(updates)}
         heard.append(uplink.aggregate(sending, channels, round=1)[0].mean)
-        owed.append(uplink.feedback.residuals[0])
+        owed.append(uplink.memory.feedback.residuals[0])
     assert np.all(heard[0] != heard[1])
     assert owed[0].any()
     assert_array_equal(*owed)

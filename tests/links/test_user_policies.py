@@ -136,7 +136,8 @@ def test_the_history_has_each_devices_energy_and_uploads():
 
 
 @pytest.mark.parametrize("options, per_round, feedback", [
-    ({}, 2 * 3, 1),
+    ({}, 2 * 4, 1),
+    ({"policy": power.LearningAware(control_variates=False)}, 2 * 3, 1),
     ({"policy": power.Pareto()}, 2 * 2, 1),
     ({"policy": power.Pareto(), "error_feedback": False}, 2 * 1, 0),
     ({"scheme": "paper"}, 2 * 2, 0),

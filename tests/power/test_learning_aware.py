@@ -24,7 +24,7 @@ def weighted_sum(problem, sent, scale, noise_weight, interference_weight):
 @pytest.mark.parametrize("backlog, steady_rounds, growths, noise_weight, patience", [
     pytest.param(1, 0, 0, 1, 1, id="a first round"),
     pytest.param(1, 8, 0, 3, 3, id="steady, and owing nothing"),
-    pytest.param(3, 8, 0, (1 + 1 / 32) * 3 / 4 / 3, 1, id="steady, and owing much"),
+    pytest.param(3, 8, 0, (1 + 1 / 32) * 3 / 4 / 2, 1, id="steady, and owing much"),
     pytest.param(2, 0, 5, 8 * 2 / 4, 1, id="after growths"),
 ])  # fmt: skip
 @pytest.mark.parametrize("noise_w", [1e-9, 1e-12])

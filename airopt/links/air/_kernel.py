@@ -1,8 +1,8 @@
 """The two passes over one cell's updates, so that large models are read twice and never copied.
 
 A device's fresh update is its `weight` × its update, less its `mean` where that goes by side
-channel. Its message is a `Mix` of that and its `residual`, with each entry divided by its `scale`.
-An empty `residual` stands for no error feedback, and an empty `scale` for scales of 1.
+channel, and less `kept` × its control variate. Its message is a `Mix` of that and its `residual`,
+with each entry divided by its `scale`. Empty arrays stand for parts that are switched off.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 
 from airopt.core.compiled import in_threads, inner, kernel
 from airopt.links.air.feedback import Mix
-from airopt.links.air.messages import Cell
+from airopt.links.air.messages import Cell, Moments
 
 Array = np.ndarray
 _BLOCK = 2**14  # entries at a time, so that a device's block stays in the cache for all receivers
@@ -22,59 +22,79 @@ class Senders(NamedTuple):
 
     weight: Array  # (trials, devices): of the update; 0 for a device that takes no part
     mean: Array  # (trials, devices): what is taken off each entry, and sent by side channel
+    kept: Array  # (trials,): the factor of the control variates
     sent: Mix  # (trials, devices): the message
     gain: Array  # (trials, cells, devices, places): from an entry to each receiver's mean
     left: Mix  # (trials, devices, places): the next residual
 
 
+@inner
+def _centred_moments(update: Array, owed: Array, weight: float, out: Array) -> None:
+    """Set one device's `Moments` about its mean. There are no scales or control variates then."""
+    # Sums are taken about the first entry, so that a constant update has exactly no variance.
+    shift, size = np.float64(update[0]), len(update)
+    total = squares = cross = owed_total = owed_squares = 0.0
+    for i in range(size):
+        total += update[i] - shift
+        squares += (update[i] - shift) ** 2
+        cross += (update[i] - shift) * owed[i]
+        owed_total += owed[i]
+        owed_squares += np.float64(owed[i]) ** 2
+    offset = total / size
+    out[0] = weight * (shift + offset)
+    out[1] = out[2] = out[3] = weight**2 * max(squares / size - offset**2, 0)
+    out[4], out[5] = weight * (cross - offset * owed_total) / size, owed_squares / size
+
+
+@inner
+def _whole_moments(
+    update: Array, owed: Array, variate: Array, scale: Array, weight: float, kept: float, out: Array
+) -> None:
+    """Set one device's `Moments`, for a message that keeps its mean."""
+    squares = corrected_squares = scaled_squares = cross = owed_squares = variate_squares = 0.0
+    size = len(update)
+    for i in range(size):
+        inverse = np.float64(update.dtype.type(1) / scale[i]) if len(scale) else 1.0
+        weighted, taken_off = weight * update[i], kept * variate[i]
+        scaled, scaled_owed = inverse * (weighted - taken_off), inverse * owed[i]
+        squares += weighted**2
+        corrected_squares += (weighted - taken_off) ** 2
+        scaled_squares += scaled**2
+        cross += scaled * scaled_owed
+        owed_squares += scaled_owed**2
+        variate_squares += taken_off**2
+    out[1], out[2], out[3] = squares / size, corrected_squares / size, scaled_squares / size
+    out[4], out[5], out[6] = cross / size, owed_squares / size, variate_squares / size
+
+
 @kernel
-def _moments(start: int, stop: int, cell: Cell, weight: Array, centred: bool, out: Array) -> None:
-    updates, residual, scale = cell
-    devices, size = updates.shape[1:]
+def _moments(
+    start: int, stop: int, cell: Cell, weight: Array, kept: Array, centred: bool, out: Array
+) -> None:
+    updates, residual, control_variate, scale = cell
     for item in range(start, stop):
-        trial, device = divmod(item, devices)
-        factor = weight[trial, device]
+        trial, device = divmod(item, updates.shape[1])
+        factor, own = weight[trial, device], out[:, trial, device]
         if factor == 0 and not residual.size:
             continue
+        # Where a row is missing or may hold anything, another stands in, with a factor of 0.
         owed = residual[trial, device] if residual.size else updates[trial, device]
-        update = updates[trial, device] if factor != 0 else owed  # its own row may hold anything
-        # Sums are taken about the first entry, so that a constant update has exactly no variance.
-        shift = np.float64(update[0]) if centred else 0.0
-        total = squares = scaled_squares = cross = owed_total = owed_squares = 0.0
-        if scale.size:
-            divisor = scale[trial]
-            for i in range(size):
-                inverse = updates.dtype.type(1) / divisor[i]
-                scaled, scaled_owed = np.float64(inverse * update[i]), np.float64(inverse * owed[i])
-                squares += np.float64(update[i]) ** 2
-                scaled_squares += scaled**2
-                cross += scaled * scaled_owed
-                owed_squares += scaled_owed**2
+        update = updates[trial, device] if factor != 0 else owed
+        variate = control_variate[trial, device] if kept[trial] != 0 else update
+        if centred:
+            _centred_moments(update, owed, factor, own)
         else:
-            for i in range(size):
-                total += update[i] - shift
-                squares += (update[i] - shift) ** 2
-                cross += (update[i] - shift) * owed[i]
-                owed_total += owed[i]
-                owed_squares += np.float64(owed[i]) ** 2
-            scaled_squares = squares
-        offset = total / size if centred else 0.0
-        out[0, trial, device] = factor * (shift + offset)
-        out[1, trial, device] = factor**2 * max(squares / size - offset**2, 0)
-        out[2, trial, device] = factor**2 * max(scaled_squares / size - offset**2, 0)
-        if residual.size:
-            out[3, trial, device] = factor * (cross - offset * owed_total) / size
-            out[4, trial, device] = owed_squares / size
+            divisor = scale[trial] if scale.size else update[:0]
+            _whole_moments(update, owed, variate, divisor, factor, kept[trial], own)
+        if not residual.size:
+            own[4] = own[5] = 0.0
 
 
-def moments(cell: Cell, weight: Array, centred: bool) -> Array:
-    """Return five means over the entries of each fresh update f and residual e, with the scales a.
-
-    They are those of f, f², (f/a)², f e/a² and (e/a)². If messages are `centred`, the last four are
-    taken about the first, and there are no scales. If not, the first is given as 0.
-    """
-    out, cost_s = np.zeros((5, *weight.shape)), 2e-8 + cell.updates.shape[2] * 5e-10
-    in_threads(_moments, weight.size, cost_s, cell, weight, centred, out)
+def moments(cell: Cell, weight: Array, kept: Array, centred: bool) -> Array:
+    """Return the fields of `Moments`, stacked, given each trial's factor `kept`."""
+    out = np.zeros((len(Moments._fields), *weight.shape))
+    cost_s = 2e-8 + cell.updates.shape[2] * 5e-10
+    in_threads(_moments, weight.size, cost_s, cell, weight, kept, centred, out)
     return out
 
 
@@ -101,8 +121,8 @@ def _block_size(places: int) -> int:
 
 @inner
 def _form_message(
-    update: Array, owed: Array, senders: Senders, trial: int, device: int, exact: Array,
-    message: Array,
+    update: Array, owed: Array, variate: Array, senders: Senders, trial: int, device: int,
+    exact: Array, message: Array,
 ) -> None:  # fmt: skip
     """Set a block of a device's `message`, add to the `exact` sum, and update what is `owed`."""
     number = update.dtype.type  # so that float32 is not widened
@@ -112,20 +132,21 @@ def _form_message(
             message[i] = weight * update[i] - mean
             exact[i] += message[i]
         return
+    factor, offset, kept = number(weight), number(mean), number(senders.kept[trial])
     of_fresh = number(senders.sent.fresh[trial, device])
     of_owed = number(senders.sent.residual[trial, device])
     left_fresh, left_owed = senders.left.fresh[trial, device], senders.left.residual[trial, device]
     if len(left_fresh) == 1:  # one loop, so that the update and the residual stream in together
-        kept_fresh, kept_owed = number(left_fresh[0]), number(left_owed[0])
+        next_fresh, next_owed = number(left_fresh[0]), number(left_owed[0])
         for i in range(len(update)):
-            fresh = number(weight * update[i] - mean)
+            fresh = factor * update[i] - offset - kept * variate[i]
             exact[i] += fresh
             message[i] = of_fresh * fresh + of_owed * owed[i]
-            owed[i] = kept_fresh * fresh + kept_owed * owed[i]
+            owed[i] = next_fresh * fresh + next_owed * owed[i]
         return
     place = 0
     for i in range(len(update)):
-        fresh = number(weight * update[i] - mean)
+        fresh = factor * update[i] - offset - kept * variate[i]
         exact[i] += fresh
         message[i] = of_fresh * fresh + of_owed * owed[i]
         owed[i] = left_fresh[place] * fresh + left_owed[place] * owed[i]
@@ -136,19 +157,21 @@ def _form_message(
 def _superpose(
     start: int, stop: int, cell: Cell, senders: Senders, own: int, received: Array, sums: Array
 ) -> None:
-    updates, residual, scale = cell
+    updates, residual, control_variate, scale = cell
     devices, size = updates.shape[1:]
     block_size = _block_size(senders.gain.shape[3])
     message = np.empty(min(size, block_size), updates.dtype)
     for item in range(start, stop):
         trial, block = divmod(item, -(-size // block_size))
         begin, end = block * block_size, min(size, (block + 1) * block_size)
+        exact, has_variates = sums[1, trial, begin:end], senders.kept[trial] != 0
         for device in range(devices):
             if senders.weight[trial, device] == 0:
                 continue
             update = updates[trial, device, begin:end]
             owed = residual[trial, device, begin:end] if residual.size else message[:0]
-            _form_message(update, owed, senders, trial, device, sums[1, trial, begin:end], message)
+            variate = control_variate[trial, device, begin:end] if has_variates else update
+            _form_message(update, owed, variate, senders, trial, device, exact, message)
             if scale.size:
                 divisor = scale[trial, begin:end]
                 for i in range(end - begin):

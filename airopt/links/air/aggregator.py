@@ -65,7 +65,7 @@ class Aggregator:
         """Return a copy of all that changes from round to round, for `load_state_dict`.
 
         It holds only built-in types, with arrays as their bytes, so `torch.load` takes it with its
-        default settings. With error feedback it is as large as one update per device.
+        default settings. Under the default policy it is as large as two updates per device.
         """
         uplink, controller = self._uplink, self._uplink.controller
         state = {
@@ -108,16 +108,16 @@ class Aggregator:
 
     def _settings(self) -> dict[str, Any]:
         """Return what must agree between a saved state and the aggregator that loads it."""
+        scheme, momentum = self._link.resolved_scheme(), self._link.momentum
         return {
             "cell_of": self.network.cell_of.tolist(),
             "channel_shape": [int(length) for length in self.network.source.shape],
             "policy": name_of(self._uplink.controller.policy),
             "scheme": self._link.scheme,
             "error_feedback": bool(self._link.has_error_feedback),
-            "momentum": self._link.momentum
-            if self._link.momentum is None
-            else bool(self._link.momentum),
-            "scales_entries": self._link.resolved_scheme().scales_entries,
+            "momentum": momentum if momentum is None else bool(momentum),
+            "scales_entries": scheme.scales_entries,
+            "control_variates": scheme.control_variates,
         }
 
     @property

@@ -197,8 +197,8 @@ class OverTheAir(NetworkMedium):
     def resolved_scheme(self) -> Scheme:
         """Return the policy and the switches, with the scheme's own filled in."""
         policy = self.default_policy() if self.policy is None else self.policy
-        # Devices work the scales out from the AP's models, so they must get those without error.
-        may_scale = self.scheme == "compensated" and self.downlink_power_w is None
+        # Scales and control variates follow the means, which devices work out from the AP's models.
+        know_means = self.scheme == "compensated" and self.downlink_power_w is None
         return Scheme(
             policy,
             error_feedback=self.has_error_feedback,
@@ -211,7 +211,8 @@ class OverTheAir(NetworkMedium):
                 0,
                 strict=True,
             ),
-            scales_entries=may_scale and bool(declared(policy, "scales_entries", False)),
+            scales_entries=know_means and bool(declared(policy, "scales_entries", False)),
+            control_variates=know_means and bool(declared(policy, "control_variates", False)),
         )
 
     def channel_uses(self, sizes: Sequence[int]) -> Sequence[int]:

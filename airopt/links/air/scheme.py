@@ -28,6 +28,8 @@ class Scheme:
         The most that error feedback adds to one message, in typical updates.
     scales_entries
         Cells share each message's power among its entries, by `EntryScales`.
+    control_variates
+        Devices with error feedback take `ControlVariates` off their updates.
     """
 
     policy: power.Policy
@@ -37,14 +39,17 @@ class Scheme:
     centred: bool
     most_repaid: float
     scales_entries: bool
+    control_variates: bool
 
     def numbers_reported(self, with_feedback: bool) -> int:
         """Return how many numbers each sender reports by side channel for an upload.
 
-        They are the size of its message, and where these differ from it, those of its fresh update
-        and of that update before scaling. It also reports a mean that is taken off.
+        They are the size of its message, and where these differ from it, those of its fresh update,
+        of that before scaling, and of that with its control variate. It also reports a mean that is
+        taken off.
         """
-        return 1 + with_feedback + self.scales_entries + self.centred
+        steps = with_feedback + self.scales_entries + (with_feedback and self.control_variates)
+        return 1 + steps + self.centred
 
 
 def with_unbiased_denoise(problem: power.Problem, allocation: power.Allocation) -> power.Allocation:

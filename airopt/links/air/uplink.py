@@ -1,11 +1,12 @@
 """Eqs. (5)-(11) of the multi-cell paper: one upload of all cells' over-the-air aggregation.
 
-An upload has four steps:
+An upload has five steps:
 
-1. `messages.measure`: each device finds the size υ of its message, eqs. (5) and (6).
+1. `measuring.measure`: each device finds the size υ of its message, eqs. (5) and (6).
 2. `Uplink._allocate`: the policy sets powers p, phases and denoising factors θ.
 3. `Uplink._gains`: those and the true channels give each message's gain to each receiver.
 4. `Uplink._receive`: the messages add up with the noise, and form the means, eqs. (7)-(11).
+5. `Memory.update`: devices and APs note what the default scheme needs for the next upload.
 
 With subcarriers, each entry crosses the one that `spreading` gives its place in the message.
 """
@@ -20,12 +21,11 @@ from airopt import power
 from airopt.core.lazy import LazyModule
 from airopt.core.streams import Streams
 from airopt.links.air import spreading
-from airopt.links.air.entry_scales import EntryScales
-from airopt.links.air.feedback import Feedback
-from airopt.links.air.messages import Cell, Messages, Updates, measure
+from airopt.links.air.measuring import measure
+from airopt.links.air.memory import Memory
+from airopt.links.air.messages import Cell, Gains, Messages, Updates
 from airopt.links.air.scheme import Scheme, with_unbiased_denoise
 from airopt.links.air.sign_codes import cancelling_signs
-from airopt.power.tolerances import TINY
 from airopt.radio import Channels, Network
 
 _kernel = LazyModule("airopt.links.air._kernel")
@@ -42,14 +42,12 @@ class Aggregate(NamedTuple):
     side_channel_numbers: np.ndarray
 
 
-class _Gains(NamedTuple):
-    """What a trial's powers, phases and channels do to the entries at each place."""
+class _Received(NamedTuple):
+    """One cell's mean, without what goes by side channel."""
 
-    power_w: np.ndarray  # (trials, devices, places), as sent
-    gain: np.ndarray  # (trials, cells, devices, places): from an entry to each receiver's mean
-    noise_std: np.ndarray  # (trials, cells, places): in an entry of the mean
-    known_gain: np.ndarray  # (trials, devices, places): the effective gain, as devices know it
-    mse: np.ndarray  # (trials, cells, places): as the allocation predicts it
+    mean: np.ndarray  # (trials, size)
+    exact: np.ndarray  # (trials, size): what a perfect channel would give
+    bias_mse: np.ndarray  # (trials,): the error that the cell's own devices cause
 
 
 class Uplink:
@@ -65,7 +63,7 @@ class Uplink:
         That of the last upload.
     """
 
-    MEMORY = ("feedback", "entry_scales", "interference", "uploads")  # what uploads change
+    MEMORY = ("memory", "interference", "uploads")  # what uploads change
 
     def __init__(
         self, network: Network, scheme: Scheme, controller: power.Controller, noise: Streams
@@ -74,8 +72,7 @@ class Uplink:
         self._sizes = network.cell_sizes
         self._places = network.subcarriers or 1
         self.noise = [noise.keyed(cell) for cell in range(network.n_cells)]
-        self.feedback = Feedback.start(len(noise), network)
-        self.entry_scales: dict[int, EntryScales] = {}
+        self.memory = Memory.start(len(noise), network)
         self.interference = np.zeros((len(noise), self._places, *network.membership.shape))
         self.uploads = 0
         self.allocation: Any = None
@@ -93,15 +90,18 @@ class Uplink:
         A device whose update is not finite stays silent and makes its own cell's result NaN,
         unless `refuse(cell, device)` raises first. An upload that raises changes no memory.
         """
-        messages = measure(self._network, self._scheme, updates, self.feedback, self.entry_scales)
+        messages = measure(self._network, self._scheme, updates, self.memory)
         if refuse is not None and messages.unusable.any():
             device = messages.unusable.any(axis=0).argmax()
             cell = self._network.cell_of[device]
             refuse(cell, int(np.searchsorted(self._network.members[cell], device)))
         problem = self._allocate(messages, channels, round, gap_weight)
         gains = self._gains(problem, channels, messages)
-        self._remember(messages, gains)
-        return self._receive(messages, gains)
+        self.uploads += 1
+        received = self._receive(messages, gains)
+        means = {cell: x.mean for cell, x in received.items()}
+        self.memory.update(self._network, self._scheme, messages, gains, means)
+        return self._results(messages, gains, received)
 
     def _allocate(
         self, messages: Messages, channels: Channels, round: int, gap_weight: ArrayLike
@@ -127,16 +127,18 @@ class Uplink:
             network, channels, signal_std=shown(std), max_power_w=shown(budget_w),
             gap_weight=gap_weight,
         )  # fmt: skip
-        trends = self.feedback.steady_rounds, self.feedback.growths
+        trend = self.memory.trend
+        momentum = np.repeat(messages.has_momentum[None], len(std), axis=0)
+        by_cell = trend.steady_rounds, trend.growths, trend.has_risen, momentum
         facts = [entries, norm, share, messages.fresh_std, messages.owed_std, budget_w]
-        facts += [x.take(network.cell_of, axis=1) for x in trends]
+        facts += [x.take(network.cell_of, axis=1) for x in by_cell]
         known = power.Round(round, *map(shown, facts))
         self.allocation = self.controller.step(problem, known)
         if self._scheme.unbiased:
             self.allocation = with_unbiased_denoise(problem, self.allocation)
         return problem
 
-    def _gains(self, problem: power.Problem, channels: Channels, messages: Messages) -> _Gains:
+    def _gains(self, problem: power.Problem, channels: Channels, messages: Messages) -> Gains:
         """Device k reaches the mean of cell m with the gain √p_k Λ_mk / (υ_k √θ_m K_m)."""
         network, allocation, std = self._network, self.allocation, messages.std
         order = spreading.subcarrier_order(self._places, self.uploads)
@@ -162,7 +164,7 @@ class Uplink:
             signs = cancelling_signs(network, self.interference, known, messages.fresh_std)
             gain *= signs[..., None] * signs.take(network.cell_of, axis=2)[:, :, None]
         gain /= np.where(std > 0, std, 1)[:, None, None]
-        return _Gains(
+        return Gains(
             power_w.mT,
             gain.transpose(0, 2, 3, 1),
             noise_std=(receiver * np.sqrt(np.divide(network.noise_w, 2 * self._places))).mT,
@@ -170,20 +172,7 @@ class Uplink:
             mse=by_place(getattr(allocation, "per_subcarrier", allocation).mse).mT,
         )
 
-    def _remember(self, messages: Messages, gains: _Gains) -> None:
-        self.uploads += 1
-        residuals = {cell: x.residual for cell, x in messages.cells.items() if x.residual.size}
-        if residuals:
-            self.feedback.residuals |= residuals
-            may_oscillate = np.ones(self._network.n_cells, bool)
-            for cell, momentum in messages.meet_momentum.items():
-                may_oscillate[cell] = momentum is None or momentum
-            self.feedback.settle(
-                self._network, messages.with_feedback, messages.debt, messages.fresh_std,
-                messages.update_std, gains.known_gain.sum(axis=2) / self._places, may_oscillate,
-            )  # fmt: skip
-
-    def _receive(self, messages: Messages, gains: _Gains) -> dict[int, Aggregate]:
+    def _receive(self, messages: Messages, gains: Gains) -> dict[int, _Received]:
         members, cells, sums = self._network.members, messages.cells, {}
         received = self._received_noise(cells, gains.noise_std)
         sent, left = messages.debt.message, messages.debt.left(gains.known_gain)
@@ -192,51 +181,45 @@ class Uplink:
             senders = _kernel.Senders(
                 messages.weight.take(own, axis=1),
                 messages.mean.take(own, axis=1),
+                messages.kept[cell],
                 sent.of(own),
                 gains.gain.take(own, axis=2),
                 left.of(own),
             )
             sums[cell] = _kernel.superpose(arrays, senders, cell, received)
 
-        sum_by_cell = self._network.sum_by_cell
-        offsets = np.where(sum_by_cell(messages.unusable), np.nan, sum_by_cell(messages.mean))
-        offsets /= self._sizes
-        taking_part, results = sum_by_cell(messages.weight != 0), {}
-        for cell, (heard, exact) in sums.items():  # eqs. (9) to (11)
-            values, residual, scale = cells[cell]
-            disturbance = received[:, cell, : heard.shape[1]]
+        means = {}
+        for cell, (heard, exact) in sums.items():  # eqs. (9) and (10)
+            disturbance, scale = received[:, cell, : heard.shape[1]], cells[cell].scale
             if scale.size:
                 heard *= scale
                 disturbance *= scale
             exact /= float(self._sizes[cell])
-            bias_mse = _mean_square(heard - exact)
+            means[cell] = _Received(heard, exact, _mean_square(heard - exact))
             heard += disturbance
-            shares = spreading.place_shares(self._places, heard.shape[1])
-            if self._scheme.scales_entries:
-                self._learn_scales(messages, cell, heard, gains.noise_std[:, cell] ** 2 @ shares)
-            if residual.size and messages.meet_momentum[cell]:
-                self.feedback.advance(cell, heard, taking_part[:, cell] > 0)
-            realised_mse = _mean_square(heard - exact)
-            heard += offsets[:, cell, None].astype(heard.dtype)
-            numbers_each = self._scheme.numbers_reported(bool(residual.size))
+        return means
+
+    def _results(
+        self, messages: Messages, gains: Gains, received: dict[int, _Received]
+    ) -> dict[int, Aggregate]:
+        """Add what went by side channel, as in eq. (11), and count the errors and costs."""
+        members, sum_by_cell = self._network.members, self._network.sum_by_cell
+        offsets = np.where(sum_by_cell(messages.unusable), np.nan, sum_by_cell(messages.mean))
+        offsets /= self._sizes
+        taking_part, results = sum_by_cell(messages.weight != 0), {}
+        for cell, (mean, exact, bias_mse) in received.items():
+            arrays, realised_mse = messages.cells[cell], _mean_square(mean - exact)
+            mean += offsets[:, cell, None].astype(mean.dtype)
+            shares = spreading.place_shares(self._places, mean.shape[1])
             results[cell] = Aggregate(
-                heard.astype(values.dtype, copy=False),
+                mean.astype(arrays.updates.dtype, copy=False),
                 np.vecdot(gains.mse[:, cell], shares),
                 realised_mse,
                 bias_mse,
                 np.vecdot(gains.power_w.take(members[cell], axis=1), self._places * shares),
-                numbers_each * taking_part[:, cell],
+                self._scheme.numbers_reported(bool(arrays.residual.size)) * taking_part[:, cell],
             )
         return results
-
-    def _learn_scales(
-        self, messages: Messages, cell: int, heard: np.ndarray, noise_variance: np.ndarray
-    ) -> None:
-        if not messages.cells[cell].scale.size:
-            self.entry_scales[cell] = EntryScales.equal(heard)
-        own = self._network.membership[cell]
-        cost = (messages.fresh_std**2 @ own) / np.maximum(messages.update_std**2 @ own, TINY)
-        self.entry_scales[cell].learn(heard, noise_variance, cost)
 
     def _received_noise(self, cells: dict[int, Cell], std: np.ndarray) -> np.ndarray:
         """Return (trials, cells, longest size); a cell falls silent at the end of its message."""

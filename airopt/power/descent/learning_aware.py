@@ -1,30 +1,23 @@
 """The policy of the default link: what error feedback cannot repair costs the most."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal, cast
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 
 from airopt.core import checks
+from airopt.core.lazy import LazyModule
 from airopt.power.allocation import Allocation
 from airopt.power.alone import optimum_alone
 from airopt.power.antennas import MultiAntennaProblem
 from airopt.power.certified.solver import check_phases
 from airopt.power.descent.engine import Cost, allocation, descend
 from airopt.power.problem import PowerProblem, Problem
-from airopt.power.tolerances import TINY
 from airopt.power.wideband import splits_equally
 
+_kernel = LazyModule("airopt.power.descent._learning_weights_kernel")
 _TOLERANCE = 1e-2  # of the objective: far below what a learning curve can show
-_MOST_OWED = 8.0  # usual updates in a message: a cell whose updates stop must not outweigh the rest
-_LEAST_RECOVERED = 1e-3  # of a cell's signal: with less, its model wanders more than it learns
-_BACKLOG = 1.5  # updates in a message: enough to wait for good fades, and little delay
-_STEEPNESS = 6  # of the noise's weight in the backlog, which then stays near that size
-_ROUNDS_PER_REACH = 4.0  # long enough for a step that is too long to show
-_MOST_REACH = 12.0  # noise with a weight of 1/12 is at most √3 times the size of the messages
-_LEAST_STEADY_WEIGHT = 0.55  # so that a cell that earns its reach very slowly still moves
-_MARGIN_PER_GROWTH = 3.0  # not all at once, since a network's updates may grow once by themselves
-_MOST_MARGIN = 8.0  # momentum of 0.9 makes a step count up to ten times
+_HIGH_SNR = 1e30  # where no mean gains are known
 
 
 @dataclass(frozen=True)
@@ -40,8 +33,8 @@ class LearningAware:
 
     :math:`V_m` is the sum of the squares of the cell's `problem.round.fresh_std`, so a cell counts
     for more while feedback owes it more. The noise is paid for in the sum, so its energy is at most
-    1/(4β) of the messages'. A sum gives nothing up for a cell that cannot be helped, and a cell
-    that could recover next to nothing stays silent.
+    1/(4β) of the messages'. A sum gives nothing up for a cell that cannot be helped. A cell stays
+    silent while it could recover next to nothing, now or at the problem's `mean_gain`.
 
     The weights follow the cell's K senders, whose messages are c times as large as their updates:
 
@@ -51,11 +44,13 @@ class LearningAware:
     - A cell that owes little waits for better fades, and one that owes much takes more noise in
       order to hear its weak devices.
     - Both are risks while the model moves fast. So the reach r is 1 at first, and rises with
-      `problem.round.steady_rounds` to 12, or K if that is less. :math:`\beta_m` is at least 1 until
-      the updates are steady, and then at least 0.55/r and 1/12.
+      `problem.round.steady_rounds` to 12, or K if that is less; beside s it stops at K − 2.
+      :math:`\beta_m` is at least 1 until the updates are steady, and then at least 0.55/r and 1/12.
     - The messages bring c/(βK) times as much noise as descent into the mean. The margin s is up to
       2 where few devices or entries average little of the noise out, and rises to 3, 6 and then 8
       as the updates grow. It is at most 1 more than the number of entries.
+    - Under momentum, s is up to 14 for few senders or a very low SNR. That margin fades away for
+      as long as the updates have only fallen.
 
     Parameters
     ----------
@@ -65,6 +60,8 @@ class LearningAware:
         As for `Pareto`. With antennas they are always free.
     scales_entries : bool
         In a link, share each message's power among its entries by their usual sizes.
+    control_variates : bool
+        In a link, have devices leave out the part of their updates that the others would cancel.
 
     Attributes
     ----------
@@ -76,6 +73,7 @@ class LearningAware:
     interference_weight: float = 3.0
     phases: Literal["aligned", "free"] = "free"
     scales_entries: bool = True
+    control_variates: bool = True
 
     most_repaid: ClassVar[float] = 2.0
     takes_antennas: ClassVar[bool] = True
@@ -86,20 +84,17 @@ class LearningAware:
 
     @splits_equally
     def __call__(self, problem: Problem) -> Allocation:
-        stds = problem.round.fresh_std, problem.signal_std
-        fresh, whole = (problem.flat(std) ** 2 @ problem.membership.T for std in stds)
-        energy = np.maximum(np.maximum(fresh, whole / _MOST_OWED**2), TINY)
-        patience, noise_weight = _weights(problem, np.sqrt(np.maximum(whole / energy, 1)))
+        energy, patience, noise_weight, least_recovered = _weights(problem)
         weighted = _weighted(problem, patience, noise_weight)
         plain = weighted.matched if isinstance(weighted, MultiAntennaProblem) else weighted
-        # A cell that could not be heard even alone must not make the others give way to it. A light
-        # weight on its noise makes it no more audible.
-        most_missed = 1 - _LEAST_RECOVERED / np.minimum(noise_weight, 1)
-        audible = optimum_alone(cast(PowerProblem, plain)).error < most_missed
-        cost = Cost(audible * problem.cell_sizes**2 / energy, self.interference_weight)
+        # A cell that could not be heard even alone must not make the others give way to it. The
+        # weight on its noise makes it no more audible, and no less.
+        most_missed = 1 - least_recovered / noise_weight
+        is_audible = optimum_alone(cast(PowerProblem, plain)).error < most_missed
+        cost = Cost(is_audible * problem.cell_sizes**2 / energy, self.interference_weight)
         found = descend(weighted, cost, phases=self.phases, tolerance=_TOLERANCE)
-        silent_mse = whole / problem.cell_sizes**2
-        heard = found.error < most_missed * silent_mse
+        signal_energy = problem.flat(problem.signal_std) ** 2 @ problem.membership.T
+        heard = found.error * problem.cell_sizes**2 < most_missed * signal_energy
         found = found._replace(
             power_w=found.power_w * heard[:, problem.cell_of],
             receiver=(found.receiver.T * (heard / np.sqrt(patience)).T).T,
@@ -107,25 +102,37 @@ class LearningAware:
         return allocation(problem, found, keep_scale=True)
 
 
-def _weights(problem: Problem, backlog: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each cell's ρ and β, given its c. All are (draws, cells)."""
-    known = problem.round
-    own = problem.membership.T.astype(float)
-    senders = np.maximum(problem.flat(problem.signal_std > 0) @ own, 1)
-    steady_rounds, growths, entries = (
-        problem.flat(x) @ own / problem.cell_sizes
-        for x in (known.steady_rounds, known.growths, known.entries)
+def _weights(problem: Problem) -> Any:
+    """Return the kernel's `Weights`."""
+    known, std = problem.round, problem.signal_std
+    by_device = np.empty((len(_kernel.CellSums._fields), *std.shape))
+    terms = _kernel.CellSums(
+        devices=1,
+        senders=std > 0,
+        fresh_energy=known.fresh_std**2,
+        message_energy=std**2,
+        amplitude=std * np.sqrt(_mean_snr(problem)),
+        entries=known.entries,
+        steady_rounds=known.steady_rounds,
+        growths=known.growths,
+        has_risen=known.has_risen,
+        momentum=known.momentum,
     )
-    reach = np.minimum(1 + steady_rounds / _ROUNDS_PER_REACH, np.minimum(senders, _MOST_REACH))
-    wanted = np.minimum((_BACKLOG / backlog) ** _STEEPNESS, reach)
-    most_margin = np.minimum(1 + entries, _MOST_MARGIN)  # few entries often grow by chance
-    margin = np.maximum(
-        np.minimum(_MARGIN_PER_GROWTH * growths, most_margin),
-        1 + 1 / np.maximum(np.minimum(entries, 2 * problem.cell_sizes**2), 1),
-    )
-    least = np.where(steady_rounds > 0, _LEAST_STEADY_WEIGHT, 1)
-    least = np.maximum(np.maximum(margin * backlog / senders, least) / reach, 1 / _MOST_REACH)
-    return np.maximum(wanted, 1), np.maximum(wanted, least)
+    for row, term in enumerate(terms):
+        by_device[row] = term
+    sums = by_device.reshape(len(terms), problem.n_draws, -1) @ problem.membership.T
+    weights = _kernel.Weights(*np.empty((4, *sums.shape[1:])))
+    _kernel.fill(_kernel.CellSums(*sums), weights)
+    return weights
+
+
+def _mean_snr(problem: Problem) -> np.ndarray | float:
+    """Return each device's SNR at full power and its mean gain, summed over the antennas."""
+    if problem.mean_gain is None:
+        return _HIGH_SNR
+    links = problem.mean_gain.reshape(*problem.noise_w.shape, -1, problem.n_devices)
+    per_watt = (links.sum(axis=-2) / problem.noise_w[..., None] * problem.membership).sum(axis=-2)
+    return per_watt * problem.peak_power_w
 
 
 def _weighted(problem: Problem, patience: np.ndarray, noise_weight: np.ndarray) -> Problem:
@@ -136,8 +143,7 @@ def _weighted(problem: Problem, patience: np.ndarray, noise_weight: np.ndarray) 
     """
     own_scale = np.where(problem.membership, patience[..., None] ** -0.5, 1)
     channels = problem.channels.reshape(*patience.shape, -1, problem.n_devices)
-    return problem.replace(
+    return problem.rescaled(
         channels=(channels * own_scale[:, :, None]).reshape(problem.channels.shape),
         noise_w=problem.noise_w * (noise_weight / patience).reshape(problem.noise_w.shape),
-        mean_gain=None,  # the descent does not use it, and it would be checked again
     )
