@@ -83,6 +83,13 @@ def test_default_scheme_it_beats_its_best_rival_with_tuned_steps(quick_run):
     assert table["share"].max() < 0.6
 
 
+def test_long_steps_no_cell_ends_above_its_start(quick_run):
+    table = quick_run("long_steps", index="noise_w")
+    assert table["above"].sum() == 0
+    assert table.loc[1e-11, "worst"] < 1e-3
+    assert table.loc[1e-6, "silent"] > 0
+
+
 def test_distributed_convergence_it_settles_in_30_rounds_and_more_devices_help(quick_run):
     table = quick_run("distributed_convergence", "convergence", ["devices", "noise_w", "cell"])
     assert table["most_rounds"].max() < 30

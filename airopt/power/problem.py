@@ -156,14 +156,14 @@ class Problem:
         vars(problem).update(vars(self), _round=round)
         return problem
 
-    def rescaled(self, channels: np.ndarray, noise_w: np.ndarray) -> Self:
-        """Return `replace` with positive multiples of these two arrays, without checking them."""
-        problem = object.__new__(type(self))
-        # What is computed once bears the name of a property, and must be computed again.
-        arguments = {name: x for name, x in vars(self).items() if not hasattr(type(self), name)}
-        given = self._given | {"noise_w": noise_w}
+    def rescaled(self, channel_factor: np.ndarray, noise_factor: np.ndarray) -> Self:
+        """Return the problem with its channels and noise times positive factors, unchecked."""
+        channels, noise_w = self.channels * channel_factor, self.noise_w * noise_factor
         channels.setflags(write=False)
         noise_w.setflags(write=False)
+        problem, given = object.__new__(type(self)), self._given | {"noise_w": noise_w}
+        # What is computed once bears the name of a property, and must be computed again.
+        arguments = {name: x for name, x in vars(self).items() if not hasattr(type(self), name)}
         vars(problem).update(arguments, channels=channels, noise_w=noise_w, _given=given)
         return problem
 

@@ -35,11 +35,14 @@ class Round(NamedTuple):
     growths : int
         How often those updates have grown by more than chance. It returns to 0 after 100 rounds
         without a growth, or after one if there is no momentum. It is 0 without error feedback.
+    jitter : float
+        The usual relative change in the size of those updates from one round to the next, which is
+        mostly the noise of their batches. It is 0 without error feedback.
     has_risen : bool
-        Whether those updates have ever risen by 1%, which the noise of batches soon does. It is
-        False without error feedback.
+        Whether that size has ever risen by more than 1% and 3.5 times the jitter. It is False
+        without error feedback.
     momentum : bool
-        Whether the cell's optimiser is known to have momentum.
+        Whether the cell's optimiser is known to have momentum that adds up past updates.
     """
 
     number: int
@@ -51,6 +54,7 @@ class Round(NamedTuple):
     allowance_w: np.ndarray
     steady_rounds: np.ndarray
     growths: np.ndarray
+    jitter: np.ndarray
     has_risen: np.ndarray
     momentum: np.ndarray
 
@@ -68,6 +72,7 @@ class Round(NamedTuple):
             allowance_w=np.full(shape, np.inf),
             steady_rounds=np.zeros(shape),
             growths=np.zeros(shape, int),
+            jitter=np.zeros(shape),
             has_risen=np.zeros(shape, bool),
             momentum=np.zeros(shape, bool),
         )

@@ -50,6 +50,13 @@ def gap_left(algorithm, network, dim=20):
     pytest.param(FedAvg(0.15), hexagonal(2, 2), 20, 0.2, id="local steps"),
     pytest.param(FedSGD(0.1, server=Momentum()), hexagonal(), 20, 0.02, id="momentum at -25 dB"),
     pytest.param(FedSGD(1.0, server=Momentum()), hexagonal(noise_w=1e-11), 20, 0.01, id="momentum"),
+    pytest.param(FedSGD(0.3, server=Momentum()), hexagonal(2, 1), 20, 0.8,
+                 id="momentum and one device at -25 dB"),
+    pytest.param(FedSGD(1.0, server=Momentum()), hexagonal(2, 1, noise_w=1e-9), 20, 1e-3,
+                 id="momentum and one fading device"),
+    pytest.param(FedSGD(0.7, server=Momentum()), hexagonal(2, 3), 20, 0.05,
+                 id="momentum and three devices"),
+    pytest.param(FedSGD(1.0, server=Momentum()), hexagonal(), 20, 1e-3, id="the longest momentum"),
     pytest.param(FedSGD(0.7), hexagonal(2, 1, noise_w=1e-13, estimation_error=0.5), 20, 1e-6,
                  id="half the channel unknown"),
     pytest.param(FedSGD(0.7), hexagonal(3, 2, noise_w=1e-13, phase_error_rad=0.35), 20, 1e-3,
@@ -74,6 +81,35 @@ def test_a_hopeless_neighbour_is_as_good_as_none(devices, step, weak_w):
     assert np.median(beside_weak[1]) <= 1
     assert beside_weak[1].max() <= 1 + 1e-12
     assert_allclose(alone[1], 1)
+
+
+@pytest.mark.parametrize("server", [None, Momentum()])
+def test_a_cell_that_only_its_best_fades_could_reach_stays_where_it_began(server):
+    # At a mean SNR of −33 dB, some rounds pass −28 dB, but they cannot outweigh chance.
+    gain = np.random.default_rng(0).exponential(5e-4, size=(100, 1, 1))
+    network = radio.Network.from_channels(np.sqrt(gain), noise_w=1)
+    assert_allclose(gap_left(FedSGD(1.0, server=server), network), 1, rtol=1e-12)
+
+
+def test_a_large_model_is_heard_at_such_an_snr():
+    gain = np.random.default_rng(0).exponential(5e-4, size=(100, 1, 1))
+    air = airopt.Aggregator(radio.Network.from_channels(np.sqrt(gain), noise_w=1))
+    assert sum(air.aggregate([np.ones((1, 10_000))])[0].mean() for _ in range(100)) > 1e-3
+
+
+def test_two_senders_of_a_large_model_are_heard_on_a_static_channel_at_minus_32_db():
+    air = airopt.Aggregator(radio.Network.from_channels(np.ones((1, 2)), noise_w=10**3.2))
+    assert sum(air.aggregate([np.ones((2, 2000))])[0].mean() for _ in range(20)) > 0.01
+
+
+def test_channels_that_are_given_count_although_the_network_is_hopeless():
+    def means(amplitude):
+        air = airopt.Aggregator(radio.Network.from_channels(np.full((1, 10), amplitude), noise_w=1))
+        fading = np.random.default_rng(0).rayleigh(size=(20, 1, 10))
+        return [air.aggregate([np.ones((10, 100))], channels=0.04 * x)[0] for x in fading]
+
+    assert np.mean(means(0.05)) > 0.1
+    assert_allclose(means(1e-6), means(0.05))
 
 
 def test_a_cell_with_a_small_share_learns_as_well_as_under_the_papers_scheme():
@@ -131,6 +167,25 @@ def test_a_policy_is_told_how_long_the_updates_were_steady_and_how_often_they_gr
     )
 
 
+def test_a_policy_is_told_of_momentum_and_of_a_rise_past_the_jitter():
+    seen = []
+
+    def watching(problem):
+        seen.append(problem.round)
+        return at_gain(1)(problem)
+
+    def after(sizes):
+        network = radio.Network.from_channels(np.ones((1, 2)), noise_w=1e-30, max_power_w=100)
+        air = airopt.Aggregator(network, watching, momentum=True)
+        for size in [*sizes, 1]:
+            air.aggregate([np.full((2, 4), size)])
+        return seen[-1].momentum[0], seen[-1].has_risen[0], seen[-1].jitter[0]
+
+    assert after([1] * 40) == (True, False, 0)
+    assert after([1] * 40 + [1.05])[1]
+    assert after([0.95, 1.05] * 20 + [1.1]) == (True, False, pytest.approx(0.1, abs=0.01))
+
+
 @pytest.mark.parametrize("subcarriers", [None, 3])
 def test_a_policy_can_have_a_debt_repaid_in_parts(subcarriers):
     gains = np.random.default_rng(1).uniform(0.6, 1.1, size=(30, 8))
@@ -182,8 +237,35 @@ def test_under_momentum_a_slow_change_arrives_without_delay(momentum):
     assert delay == pytest.approx(0 if momentum else 1.5, abs=0.05)
 
 
+@pytest.mark.parametrize("noise_ratio, rounds", [(0.5, 0.5), (2, 2), (50, 5)])
+def test_under_momentum_the_ap_advances_by_the_noises_share(noise_ratio, rounds):
+    # Four messages of size 1 arrive with an energy of 4, and half of the noise is in phase.
+    network = radio.Network.from_channels(np.ones((1, 4)), noise_w=8 * noise_ratio, max_power_w=2)
+    plain, ahead = (airopt.Aggregator(network, at_gain(1), momentum=x) for x in (False, True))
+    last = 0
+    for update in np.random.default_rng(0).choice([-1.0, 1.0], size=(3, 4, 30)):
+        (mean,) = plain.aggregate([update])
+        assert_allclose(ahead.aggregate([update])[0], mean + rounds * (mean - last), atol=1e-9)
+        last = mean
+
+
+def test_with_momentum_and_equal_data_the_default_beats_ignoring_interference():
+    def final_gap(link):
+        def at(step):
+            algorithm = FedSGD(learning.Decay(10 * step, 10), 20, server=Momentum())
+            tasks = [airopt.Task(ridge(10, cell, 40), algorithm) for cell in range(2)]
+            history = airopt.simulate(tasks, link, 100, trials=8, record_every=100)
+            return history["optimality_gap"][..., -1].mean().item()
+
+        return min(map(at, (0.06, 0.09, 0.13)))
+
+    network, ideal = hexagonal(noise_w=1e-8), final_gap(links.Ideal())
+    rival = final_gap(links.OverTheAir(network, power.IgnoreInterference(), scheme="paper"))
+    assert final_gap(links.OverTheAir(network)) - ideal < 0.6 * (rival - ideal)
+
+
 @pytest.mark.parametrize("server, momentum", [
-    (None, False), (Momentum(0.9), True), (Momentum(0.2), False), (learning.Adam(), True),
+    (None, False), (Momentum(0.9), True), (Momentum(0.2), False),
 ])  # fmt: skip
 def test_the_link_learns_of_momentum_from_the_algorithm(server, momentum):
     def model(**options):
@@ -193,6 +275,30 @@ def test_the_link_learns_of_momentum_from_the_algorithm(server, momentum):
 
     assert np.array_equal(model(), model(momentum=momentum))
     assert not np.allclose(model(), model(momentum=not momentum))
+
+
+def test_adam_keeps_its_step_over_the_air():
+    def final_gap(link):
+        tasks = [
+            airopt.Task(ridge(10, cell), FedSGD(0.02, server=learning.Adam())) for cell in (0, 1)
+        ]
+        return airopt.simulate(tasks, link, 100, 4, record_every=100)["optimality_gap"][..., -1]
+
+    assert final_gap(links.OverTheAir(hexagonal())).median() < 2 * final_gap(links.Ideal()).median()
+
+
+def test_noisy_batches_do_not_pass_for_a_long_step():
+    task = airopt.Task(ridge(5, 0), FedSGD(0.002, batch=5, server=Momentum()))
+    history = airopt.simulate(task, links.OverTheAir(hexagonal(1, 5)), 200, 16, record_every=200)
+    gap = history["optimality_gap"]
+    assert (gap[..., 1] / gap[..., 0]).median() < 0.1  # 0.6 with the margin of a long step
+
+
+def test_a_silent_cell_with_momentum_warns_of_nothing(recwarn):
+    air = airopt.Aggregator(hexagonal(1, 3, noise_w=1e-3), momentum=True)
+    for update in 1e12 * np.random.default_rng(0).normal(size=(30, 3, 5)):
+        assert not air.aggregate([update])[0].any()
+    assert not recwarn
 
 
 @pytest.mark.parametrize("senders, updates", [(10, 7), (5, 3.5), (3, 3), (2, 2)])

@@ -21,16 +21,19 @@ def weighted_sum(problem, sent, scale, noise_weight, interference_weight):
     return np.sum(total / (OWN @ problem.round.fresh_std**2))
 
 
-@pytest.mark.parametrize("backlog, steady_rounds, growths, noise_weight, patience", [
-    pytest.param(1, 0, 0, 1, 1, id="a first round"),
-    pytest.param(1, 8, 0, 3, 3, id="steady, and owing nothing"),
-    pytest.param(3, 8, 0, (1 + 1 / 32) * 3 / 4 / 2, 1, id="steady, and owing much"),
-    pytest.param(2, 0, 5, 8 * 2 / 4, 1, id="after growths"),
+@pytest.mark.parametrize("backlog, known, noise_weight, patience", [
+    pytest.param(1, {}, 1, 1, id="a first round"),
+    pytest.param(1, {"steady_rounds": 8}, 3, 3, id="steady, and owing nothing"),
+    pytest.param(3, {"steady_rounds": 8}, (1 + 1 / 32) * 3 / 4 / 2, 1, id="steady, owing much"),
+    pytest.param(2, {"growths": 5}, 8 * 2 / 4, 1, id="after growths"),
+    pytest.param(2, {"momentum": 1}, 14 * 0.7 * 2 / 4, 1, id="momentum"),
+    pytest.param(2, {"momentum": 1, "steady_rounds": 4}, 0.55 / 2, 1,
+                 id="momentum, only falling"),
+    pytest.param(2, {"momentum": 1, "steady_rounds": 4, "has_risen": 1}, 14 * 0.7 * 2 / 4 / 2, 1,
+                 id="momentum, after a rise"),
 ])  # fmt: skip
 @pytest.mark.parametrize("noise_w", [1e-9, 1e-12])
-def test_no_local_search_does_better(
-    backlog, steady_rounds, growths, noise_weight, patience, noise_w
-):
+def test_no_local_search_does_better(backlog, known, noise_weight, patience, noise_w):
     random, ones = np.random.default_rng(0), np.ones(CELLS * DEVICES)
     std = random.uniform(0.5, 2, len(ones)) * np.repeat([1, 30], DEVICES)
     problem = airopt.PowerProblem(NETWORK.draw(1)[0], NETWORK.cell_of, noise_w, 1, std)
@@ -38,8 +41,7 @@ def test_no_local_search_does_better(
         problem.round._replace(
             entries=100 * ones,
             fresh_std=std / backlog,
-            steady_rounds=steady_rounds * ones,
-            growths=growths * ones,
+            **{name: value * ones for name, value in known.items()},
         )
     )
     answer = power.LearningAware()(problem)

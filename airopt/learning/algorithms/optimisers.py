@@ -13,7 +13,9 @@ from airopt.core import checks
 class Optimiser(ABC):
     """A rule such as momentum. The algorithm owns the step size, and moves by −step × direction."""
 
-    momentum: float | None = None  # the share of its last direction that the next keeps, if known
+    # The share of its last direction that the next keeps, if known. Adam leaves it open: it divides
+    # by the size of the means, so a link that damps them would only shorten its step.
+    momentum: float | None = None
     is_scale_free = False  # the direction's size does not depend on the gradient's, as in Adam
     thread_safe = False  # each class states its own: True is never inherited
 
@@ -75,10 +77,6 @@ class Adam(Optimiser):
         betas = tuple(_check_decay("Each of betas", beta) for beta in self.betas)
         object.__setattr__(self, "betas", betas)
         object.__setattr__(self, "eps", checks.number("eps", self.eps, 0, strict=True))
-
-    @property
-    def momentum(self) -> float:  # type: ignore[override]
-        return self.betas[0]
 
     def direction(self, gradient: np.ndarray, memory: dict[str, Any]) -> np.ndarray:
         beta1, beta2 = self.betas

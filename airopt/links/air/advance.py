@@ -12,7 +12,8 @@ the AP adds τ times the mean y, and takes that back in the next upload:
 
     result = y + τ y − (the last τ y).
 
-So the AP sets τ to the larger of its devices' mean delay and ν. Over a perfect channel both are 0.
+So the AP sets τ to the larger of ν and its devices' mean delay, each within a limit. Stale debts
+bring no delay. Over a perfect channel both are 0.
 """
 
 import numpy as np
@@ -33,7 +34,7 @@ def rounds_ahead(
     """Return τ, (trials, cells), for an upload that leaves the devices these updates `behind`."""
     sum_by_cell, sending = network.sum_by_cell, messages.with_feedback
     senders = np.maximum(messages.senders, 1)
-    # A stale debt brings no delay. But few senders' fades make the step swing, which excites too.
+    # The fades of few senders make the step swing, which excites as a delay does.
     counted = np.where(senders <= FEW_SENDERS, _FEW_SENDERS_SHARE, ~messages.debt.stale)
     delay = np.minimum(counted * sum_by_cell(behind * sending) / senders, _MOST_DELAY)
 
@@ -41,8 +42,8 @@ def rounds_ahead(
     energy = (messages.std / network.cell_sizes[network.cell_of]) ** 2
     signal = sum_by_cell(energy * np.vecdot(gain, gain))
     noise = gains.mse.sum(axis=2) - sum_by_cell(energy * np.vecdot(1 - gain, 1 - gain))
-    ratio = np.minimum(noise, _MOST_NOISE_RATIO * signal) / (signal + TINY)
-    return np.maximum(np.maximum(delay, ratio), 0)
+    ratio = np.clip(noise, 0, _MOST_NOISE_RATIO * signal) / (signal + TINY)
+    return np.maximum(delay, ratio)
 
 
 def apply(

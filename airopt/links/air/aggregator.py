@@ -31,7 +31,8 @@ class Aggregator:
     seed : int
     **options
         `scheme`, `error_feedback`, `momentum`, `unbiased` and a numeric `gap_weight`, as for
-        `OverTheAir`. Say with `momentum` whether the means go to an optimiser with momentum.
+        `OverTheAir`. Say with `momentum` whether the means go to SGD with momentum;
+        for Adam, leave it out.
 
     Attributes
     ----------
@@ -167,7 +168,7 @@ class Aggregator:
         current = self._drawn() if channels is None else self._given(channels)
         momentum = self._link.momentum
         sending = {
-            m: Updates(x, client_weights[m], meet_momentum=momentum)
+            m: Updates(x, client_weights[m], momentum=momentum)
             for m, x in enumerate(arrays)
             if x is not None
         }

@@ -29,7 +29,7 @@ def measure(
             kept[cell] = memory.control_variates[cell].are_for(sent.weights != 0)
     moments, unusable = _moments(network, cells, weight, kept, scheme.centred)
 
-    momentum = [updates[m].meet_momentum if m in updates else None for m in range(network.n_cells)]
+    momentum = [updates[m].momentum if m in updates else None for m in range(network.n_cells)]
     has_momentum = np.array([bool(x) for x in momentum])
     may_have_momentum = np.array([x is None or bool(x) for x in momentum])
     with_feedback, nothing = owing & (weight != 0), np.zeros(shape)

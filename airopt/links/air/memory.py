@@ -93,8 +93,8 @@ class Memory:
         )
         senders = np.maximum(messages.senders, 1)
         square = network.sum_by_cell(messages.update_std**2 * sending) / senders
-        mean_gain = network.sum_by_cell(np.minimum(gain, 1) * sending) / senders
-        self.trend.watch(np.sqrt(square), senders, mean_gain, messages.may_have_momentum)
+        cell_gain = network.sum_by_cell(np.minimum(gain, 1) * sending) / senders
+        self.trend.watch(np.sqrt(square), senders, cell_gain, messages.may_have_momentum)
 
     def _advance(self, network: Network, messages: Messages, gains: Gains, means: Means) -> None:
         rounds = advance.rounds_ahead(network, messages, gains, self.feedback.owed_updates)

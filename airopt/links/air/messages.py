@@ -13,7 +13,7 @@ class Updates(NamedTuple):
     values: np.ndarray  # (trials, devices, size)
     weights: np.ndarray  # (1 or trials, devices): the receiver wants Σ weight × update
     may_follow_later: bool = True  # False where error feedback would count a miss twice
-    meet_momentum: bool | None = None  # whether the receiver's optimiser has it; None if unknown
+    momentum: bool | None = None  # whether the receiver's optimiser has it; None if unknown
 
 
 class Cell(NamedTuple):

@@ -45,8 +45,9 @@ class Scheme:
         """Return how many numbers each sender reports by side channel for an upload.
 
         They are the size of its message, and where these differ from it, those of its fresh update,
-        of that before scaling, and of that with its control variate. It also reports a mean that is
-        taken off.
+        of that before scaling, and of that with its control variate. The AP knows the control
+        variates, so the last two tell it how far they must shrink, before the first two are
+        measured. A sender also reports a mean that is taken off.
         """
         steps = with_feedback + self.scales_entries + (with_feedback and self.control_variates)
         return 1 + steps + self.centred

@@ -30,13 +30,13 @@ _MOST_MARGIN = 8.0
 _MOMENTUM_MARGIN = 14.0  # momentum of 0.9 makes a step count ten times
 _ENOUGH_SENDERS = 11.0  # with these, the AP's advance damps the noise without a margin
 _ENOUGH_SNR = 0.008  # unless the cell's SNR is below this
-_ROUNDS_TO_RISE = 0.005  # steady rounds, in which a long step would have let the updates rise
+_ROUNDS_TO_RISE = 0.005  # at a gain of 1: by then a long step has let the updates rise
+_ROUNDS_PER_JITTER = 0.5  # a rise takes longer to show where batches are noisy
 
 _LEAST_RECOVERED = 7e-4  # of a cell's signal: with less, its model wanders more than it learns
 _LEAST_SNR_SUM = 0.0075  # the mean SNR times the entries
 _FEWEST_ENTRIES = 20.0  # a smaller model counts as this large, or it would seldom be heard
-_SURELY_RECOVERED = 0.05  # more than a fade gives a cell whose mean SNR is below that
-_MANY_SENDERS = 10.0  # fewer stake more on chance, so both limits rise for them
+_MANY_SENDERS = 10.0  # fewer, with a small model, stake more on chance: both limits rise
 _MOST_STAKE = 4.0
 
 
@@ -51,6 +51,7 @@ class CellSums(NamedTuple):
     entries: Array
     steady_rounds: Array
     growths: Array
+    jitter: Array
     has_risen: Array
     momentum: Array
 
@@ -73,20 +74,24 @@ def _margin(devices: float, entries: float, growths: float) -> float:
 
 
 @inner
-def _momentum_margin(senders: float, snr: float, steady_rounds: float, has_risen: bool) -> float:
-    """Return s under momentum, which fades away for as long as the updates only fall."""
+def _momentum_margin(senders: float, snr: float) -> float:
+    """Return s under momentum, for a step that may be as long as the ideal link allows."""
     few_senders = (_ENOUGH_SENDERS - senders) / (_ENOUGH_SENDERS - 1)
     low_snr = (_ENOUGH_SNR / max(snr, _ENOUGH_SNR)) ** 2
-    doubt = 1.0 if has_risen else 1 / (1 + steady_rounds / _ROUNDS_TO_RISE)
-    return _MOMENTUM_MARGIN * max(few_senders, low_snr) * doubt
+    return _MOMENTUM_MARGIN * max(few_senders, low_snr)
+
+
+@inner
+def _doubt(steady_rounds: float, jitter: float) -> float:
+    """Return the share of that margin that stays, for updates that have not yet risen."""
+    return 1 / (1 + steady_rounds / (_ROUNDS_TO_RISE + _ROUNDS_PER_JITTER * jitter))
 
 
 @inner
 def _least_recovered(senders: float, snr: float, entries: float) -> float:
-    stake = min(max(_MANY_SENDERS / senders, 1), _MOST_STAKE)
-    if snr * max(entries, _FEWEST_ENTRIES) < stake * _LEAST_SNR_SUM:
-        return _SURELY_RECOVERED
-    return stake * _LEAST_RECOVERED
+    entries = max(entries, _FEWEST_ENTRIES)
+    stake = min(max(_MANY_SENDERS * _FEWEST_ENTRIES / (senders * entries), 1), _MOST_STAKE)
+    return stake * _LEAST_RECOVERED if snr * entries > stake * _LEAST_SNR_SUM else math.inf
 
 
 @kernel
@@ -103,8 +108,10 @@ def fill(sums: CellSums, out: Weights) -> None:
 
         margin = _margin(devices, entries, float(sums.growths[at]) / devices)
         if sums.momentum[at]:
-            has_risen = bool(sums.has_risen[at])
-            margin = max(margin, _momentum_margin(senders, snr, steady_rounds, has_risen))
+            doubt = _doubt(steady_rounds, float(sums.jitter[at]) / devices)
+            margin = max(
+                margin, _momentum_margin(senders, snr) * (1 if sums.has_risen[at] else doubt)
+            )
         reach = min(1 + steady_rounds / _ROUNDS_PER_REACH, senders, _MOST_REACH)
         # Among few senders a slow growth passes for chance, so their margin stays.
         safe = margin * backlog / senders / min(reach, max(senders - 2, 1))

@@ -17,6 +17,7 @@ from airopt.power.wideband import splits_equally
 
 _kernel = LazyModule("airopt.power.descent._learning_weights_kernel")
 _TOLERANCE = 1e-2  # of the objective: far below what a learning curve can show
+_BEST_FADE = 10.0  # Rayleigh fading seldom gives more: past it, the mean gain is out of date
 _HIGH_SNR = 1e30  # where no mean gains are known
 
 
@@ -33,8 +34,12 @@ class LearningAware:
 
     :math:`V_m` is the sum of the squares of the cell's `problem.round.fresh_std`, so a cell counts
     for more while feedback owes it more. The noise is paid for in the sum, so its energy is at most
-    1/(4β) of the messages'. A sum gives nothing up for a cell that cannot be helped. A cell stays
-    silent while it could recover next to nothing, now or at the problem's `mean_gain`.
+    1/(4β) of the messages'. A sum gives nothing up for a cell that cannot be helped.
+
+    A cell stays silent where it could recover less than 0.07% of its signal, or where its SNR at
+    the problem's `mean_gain` is below −34 dB. The second limit is lower for messages of more than
+    20 entries, and both are up to four times as high for few senders with short messages. Outside
+    training, messages count as short.
 
     The weights follow the cell's K senders, whose messages are c times as large as their updates:
 
@@ -44,13 +49,13 @@ class LearningAware:
     - A cell that owes little waits for better fades, and one that owes much takes more noise in
       order to hear its weak devices.
     - Both are risks while the model moves fast. So the reach r is 1 at first, and rises with
-      `problem.round.steady_rounds` to 12, or K if that is less; beside s it stops at K − 2.
+      `problem.round.steady_rounds` to 12, or K if that is less. In s c / (K r) it is at most K − 2.
       :math:`\beta_m` is at least 1 until the updates are steady, and then at least 0.55/r and 1/12.
     - The messages bring c/(βK) times as much noise as descent into the mean. The margin s is up to
       2 where few devices or entries average little of the noise out, and rises to 3, 6 and then 8
       as the updates grow. It is at most 1 more than the number of entries.
-    - Under momentum, s is up to 14 for few senders or a very low SNR. That margin fades away for
-      as long as the updates have only fallen.
+    - Under momentum, s is up to 14 for few senders or a very low SNR. That margin falls with
+      `steady_rounds`, and more slowly with more `jitter`. It is back for good after `has_risen`.
 
     Parameters
     ----------
@@ -89,7 +94,7 @@ class LearningAware:
         plain = weighted.matched if isinstance(weighted, MultiAntennaProblem) else weighted
         # A cell that could not be heard even alone must not make the others give way to it. The
         # weight on its noise makes it no more audible, and no less.
-        most_missed = 1 - least_recovered / noise_weight
+        most_missed = np.maximum(1 - least_recovered / noise_weight, 0)
         is_audible = optimum_alone(cast(PowerProblem, plain)).error < most_missed
         cost = Cost(is_audible * problem.cell_sizes**2 / energy, self.interference_weight)
         found = descend(weighted, cost, phases=self.phases, tolerance=_TOLERANCE)
@@ -115,6 +120,7 @@ def _weights(problem: Problem) -> Any:
         entries=known.entries,
         steady_rounds=known.steady_rounds,
         growths=known.growths,
+        jitter=known.jitter,
         has_risen=known.has_risen,
         momentum=known.momentum,
     )
@@ -130,7 +136,8 @@ def _mean_snr(problem: Problem) -> np.ndarray | float:
     """Return each device's SNR at full power and its mean gain, summed over the antennas."""
     if problem.mean_gain is None:
         return _HIGH_SNR
-    links = problem.mean_gain.reshape(*problem.noise_w.shape, -1, problem.n_devices)
+    gain = np.maximum(problem.mean_gain, np.abs(problem.channels) ** 2 / _BEST_FADE)
+    links = gain.reshape(*problem.noise_w.shape, -1, problem.n_devices)
     per_watt = (links.sum(axis=-2) / problem.noise_w[..., None] * problem.membership).sum(axis=-2)
     return per_watt * problem.peak_power_w
 
@@ -141,9 +148,9 @@ def _weighted(problem: Problem, patience: np.ndarray, noise_weight: np.ndarray) 
     Its own channels are √ρ times weaker. Their estimation errors are not, and so count ρ times:
     feedback cannot repair what a device does not know.
     """
+    per_cell = problem.noise_w.shape
+    antennas = (1,) * isinstance(problem, MultiAntennaProblem)
     own_scale = np.where(problem.membership, patience[..., None] ** -0.5, 1)
-    channels = problem.channels.reshape(*patience.shape, -1, problem.n_devices)
     return problem.rescaled(
-        channels=(channels * own_scale[:, :, None]).reshape(problem.channels.shape),
-        noise_w=problem.noise_w * (noise_weight / patience).reshape(problem.noise_w.shape),
+        own_scale.reshape(*per_cell, *antennas, -1), (noise_weight / patience).reshape(per_cell)
     )
