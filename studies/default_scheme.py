@@ -1,12 +1,13 @@
 """With each link's step tuned, how much of its best rival's loss does the default link keep?
 
-The loss of a link is its final optimality gap above the ideal link's. The constants of
-`LearningAware` were chosen on the settings in `DESIGN` alone. Those in `HELD_OUT` came after, and
-prompted two rules of error feedback: those for momentum and for sampled clients.
+The loss of a link is its final optimality gap above the ideal link's. The default's constants were
+chosen on the settings in `DESIGN`. Those in `HELD_OUT` prompted its rules for momentum and for
+sampled clients. Those of `drawn_settings` had no part in any choice.
 """
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -136,6 +137,26 @@ HELD_OUT = [
 ]
 
 
+def drawn_settings(count: int = 28) -> list[Setting]:
+    """Return the new ones among random settings, whose problems are mixed as in the lists above."""
+    random = np.random.default_rng(0)
+    problems = random.choice([setting.problem for setting in DESIGN + HELD_OUT], count)
+    variations: list[dict[str, Any]] = [
+        {}, {}, {"static": True}, {"momentum": True}, {"local_steps": 5}, {"clients": 5},
+        {"estimation_error": 0.05}, {"slow_decay": True},
+    ]  # fmt: skip
+    drawn = [
+        Setting(
+            str(problem),
+            cells=int(random.integers(2, 4 if problem == DIGITS else 7, endpoint=True)),
+            noise_w=10.0 ** -int(random.integers(7, 13, endpoint=True)),
+            **variations[random.integers(len(variations))],
+        )
+        for problem in problems
+    ]
+    return [setting for setting in dict.fromkeys(drawn) if setting not in DESIGN + HELD_OUT]
+
+
 @cache
 def objective(problem: str, cell: int) -> learning.Objective:
     if problem == DIGITS:
@@ -204,16 +225,18 @@ def compare(setting: Setting, size: Size) -> dict[str, object]:
 
 def run(study: Study) -> None:
     size = Size(100, 2, 4) if study.quick else Size(100, 24, 96)
-    halves = {"design": DESIGN[2:3]} if study.quick else {"design": DESIGN, "held out": HELD_OUT}
+    groups = {"design": DESIGN, "held out": HELD_OUT, "drawn": drawn_settings()}
+    if study.quick:
+        groups = {"design": DESIGN[2:3]}
     table = pd.DataFrame(
-        {"half": half} | compare(setting, size)
-        for half, settings in halves.items()
+        {"group": group} | compare(setting, size)
+        for group, settings in groups.items()
         for setting in settings
     )
     with figure() as (canvas, ax):
-        for index, (half, part) in enumerate(table.groupby("half")):
+        for index, (group, part) in enumerate(table.groupby("group")):
             style = line_style(index) | {"linestyle": "none", "markevery": 1}
-            ax.loglog(part["rival_ratio"], part["default_ratio"], label=half.capitalize(), **style)
+            ax.loglog(part["rival_ratio"], part["default_ratio"], label=group.capitalize(), **style)
         ax.axline((1, 1), (10, 10), color="grey", linewidth=0.8, label="A tie")
         ax.set(
             xlabel="Best rival's gap ÷ the ideal link's", ylabel="The default's gap ÷ the ideal's"
@@ -222,8 +245,8 @@ def run(study: Study) -> None:
         study.save_figure("default_scheme", canvas)
     study.save_table("default_scheme", table)
     measurable = table[table["rival_ratio"] >= MEASURABLE]
-    with_all = pd.concat([measurable, measurable.assign(half="all")])
-    shares = with_all.groupby("half", sort=False)["share"].agg(["count", "median", "max"])
+    with_all = pd.concat([measurable, measurable.assign(group="all")])
+    shares = with_all.groupby("group", sort=False)["share"].agg(["count", "median", "max"])
     study.save_table("shares", shares.reset_index())
 
 
