@@ -16,7 +16,8 @@ from airopt.app.render.figures import figure, line_style
 from studies.study import Study
 
 CELLS, ROUNDS, SEED = 2, 100, 3  # the default's constants were chosen on the seeds 0 to 2
-DEVICES, NOISES_W, STEPS = (1, 2, 3, 5, 10), (1e-6, 1e-7, 1e-8, 1e-9, 1e-11), (0.1, 0.3, 0.7, 1.0)
+DEVICES, NOISES_W = (1, 2, 3, 5, 10), (1e-6, 1e-7, 1e-8, 1e-9, 1e-11)
+STEPS = (0.03, 0.1, 0.3, 0.7, 1.0)
 SERVERS = {"Plain": None, "Momentum 0.9": learning.Momentum(0.9)}
 
 
@@ -65,7 +66,7 @@ def summary(runs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 
 def run(study: Study) -> None:
     cases = list(product(DEVICES, SERVERS, (None, 20), STEPS))
-    cases, trials = (cases[:1], 2) if study.quick else (cases, 32)
+    cases, trials = ([(1, "Plain", None, 0.3)], 2) if study.quick else (cases, 32)
     runs = pd.DataFrame(row for case in cases for row in runs_of(*case, trials))
     runs.to_csv(study.folder / "runs.csv", index=False)
     with figure() as (canvas, ax):

@@ -41,8 +41,8 @@ class Round(NamedTuple):
     has_risen : bool
         Whether that size has ever risen by more than 1% and 3.5 times the jitter. It is False
         without error feedback.
-    momentum : bool
-        Whether the cell's optimiser is known to have momentum that adds up past updates.
+    momentum : float
+        That of the cell's optimiser; 0 if it is unknown.
     """
 
     number: int
@@ -74,7 +74,7 @@ class Round(NamedTuple):
             growths=np.zeros(shape, int),
             jitter=np.zeros(shape),
             has_risen=np.zeros(shape, bool),
-            momentum=np.zeros(shape, bool),
+            momentum=np.zeros(shape),
         )
 
     def select(self, draws: int | np.ndarray) -> Self:

@@ -57,6 +57,8 @@ def gap_left(algorithm, network, dim=20):
     pytest.param(FedSGD(0.7, server=Momentum()), hexagonal(2, 3), 20, 0.05,
                  id="momentum and three devices"),
     pytest.param(FedSGD(1.0, server=Momentum()), hexagonal(), 20, 1e-3, id="the longest momentum"),
+    pytest.param(FedSGD(0.9, server=Momentum(0.4)), hexagonal(2, 2, noise_w=1e-9), 20, 1e-3,
+                 id="a little momentum"),
     pytest.param(FedSGD(0.7), hexagonal(2, 1, noise_w=1e-13, estimation_error=0.5), 20, 1e-6,
                  id="half the channel unknown"),
     pytest.param(FedSGD(0.7), hexagonal(3, 2, noise_w=1e-13, phase_error_rad=0.35), 20, 1e-3,
@@ -181,9 +183,9 @@ def test_a_policy_is_told_of_momentum_and_of_a_rise_past_the_jitter():
             air.aggregate([np.full((2, 4), size)])
         return seen[-1].momentum[0], seen[-1].has_risen[0], seen[-1].jitter[0]
 
-    assert after([1] * 40) == (True, False, 0)
+    assert after([1] * 40) == (0.9, False, 0)
     assert after([1] * 40 + [1.05])[1]
-    assert after([0.95, 1.05] * 20 + [1.1]) == (True, False, pytest.approx(0.1, abs=0.01))
+    assert after([0.95, 1.05] * 20 + [1.1]) == (0.9, False, pytest.approx(0.1, abs=0.01))
 
 
 @pytest.mark.parametrize("subcarriers", [None, 3])
@@ -265,7 +267,7 @@ def test_with_momentum_and_equal_data_the_default_beats_ignoring_interference():
 
 
 @pytest.mark.parametrize("server, momentum", [
-    (None, False), (Momentum(0.9), True), (Momentum(0.2), False),
+    (None, False), (Momentum(0.9), True), (Momentum(0.2), 0.2),
 ])  # fmt: skip
 def test_the_link_learns_of_momentum_from_the_algorithm(server, momentum):
     def model(**options):
@@ -275,6 +277,12 @@ def test_the_link_learns_of_momentum_from_the_algorithm(server, momentum):
 
     assert np.array_equal(model(), model(momentum=momentum))
     assert not np.allclose(model(), model(momentum=not momentum))
+
+
+@pytest.mark.parametrize("momentum", [1, -0.1, "yes"])
+def test_a_momentum_that_no_optimiser_has_is_refused(momentum):
+    with pytest.raises(ValueError, match="momentum must be"):
+        airopt.Aggregator(hexagonal(), momentum=momentum)
 
 
 def test_adam_keeps_its_step_over_the_air():
@@ -291,7 +299,7 @@ def test_noisy_batches_do_not_pass_for_a_long_step():
     task = airopt.Task(ridge(5, 0), FedSGD(0.002, batch=5, server=Momentum()))
     history = airopt.simulate(task, links.OverTheAir(hexagonal(1, 5)), 200, 16, record_every=200)
     gap = history["optimality_gap"]
-    assert (gap[..., 1] / gap[..., 0]).median() < 0.1  # 0.6 with the margin of a long step
+    assert np.quantile(gap[..., 1] / gap[..., 0], 0.25) < 0.05  # the better heard cells
 
 
 def test_a_silent_cell_with_momentum_warns_of_nothing(recwarn):

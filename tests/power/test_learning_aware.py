@@ -26,10 +26,10 @@ def weighted_sum(problem, sent, scale, noise_weight, interference_weight):
     pytest.param(1, {"steady_rounds": 8}, 3, 3, id="steady, and owing nothing"),
     pytest.param(3, {"steady_rounds": 8}, (1 + 1 / 32) * 3 / 4 / 2, 1, id="steady, owing much"),
     pytest.param(2, {"growths": 5}, 8 * 2 / 4, 1, id="after growths"),
-    pytest.param(2, {"momentum": 1}, 14 * 0.7 * 2 / 4, 1, id="momentum"),
-    pytest.param(2, {"momentum": 1, "steady_rounds": 4}, 0.55 / 2, 1,
+    pytest.param(2, {"momentum": 0.9}, 14 * 0.7 * 2 / 4, 1, id="momentum"),
+    pytest.param(2, {"momentum": 0.9, "steady_rounds": 4}, 0.55 / 2, 1,
                  id="momentum, only falling"),
-    pytest.param(2, {"momentum": 1, "steady_rounds": 4, "has_risen": 1}, 14 * 0.7 * 2 / 4 / 2, 1,
+    pytest.param(2, {"momentum": 0.9, "steady_rounds": 4, "has_risen": 1}, 14 * 0.7 * 2 / 4 / 2, 1,
                  id="momentum, after a rise"),
 ])  # fmt: skip
 @pytest.mark.parametrize("noise_w", [1e-9, 1e-12])

@@ -211,7 +211,7 @@ class Algorithm(ABC):
     topologies: ClassVar[tuple[type, ...]] = (Graph, Server)
     alternative: ClassVar[str] = "DSGD"  # what to suggest on another topology
     chooses_clients = False  # it picks its clients itself, and so takes no Task(clients=...)
-    has_momentum: bool | None = None  # whether its server adds up past updates; None if unknown
+    server_momentum: float | None = None  # with which its server adds up updates; None if unknown
     thread_safe = False  # each class states its own: True is never inherited
 
     @abstractmethod

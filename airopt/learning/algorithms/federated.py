@@ -16,8 +16,6 @@ from airopt.learning.messages import Message, Rounds
 from airopt.learning.objectives.objective import Objective
 from airopt.learning.schedules import Schedule, check_schedule
 
-_NOTABLE_MOMENTUM = 0.5  # with less, a server forgets an update within two rounds
-
 
 @dataclass(frozen=True)
 class FedSGD(GradientMethod):
@@ -51,9 +49,8 @@ class FedSGD(GradientMethod):
         return self.clients is not None
 
     @property
-    def has_momentum(self) -> bool | None:  # type: ignore[override]
-        momentum = 0.0 if self.server is None else self.server.momentum
-        return None if momentum is None else momentum >= _NOTABLE_MOMENTUM
+    def server_momentum(self) -> float | None:  # type: ignore[override]
+        return 0.0 if self.server is None else self.server.momentum
 
     def check(self, objective: Objective, topology: Topology) -> None:
         super().check(objective, topology)

@@ -23,6 +23,7 @@ from airopt.links.air.messages import Gains, Messages
 from airopt.power.tolerances import TINY
 from airopt.radio import Network
 
+LEAST_MOMENTUM = 0.5  # with less, a model is damped enough, and an advance would overshoot
 _MOST_DELAY = 3.0  # rounds: an advance multiplies the noise too
 _FEW_SENDERS_SHARE = 0.4  # of their debt; with all of it, a long step overshoots
 _MOST_NOISE_RATIO = 5.0  # with more, a long step overshoots whenever the channel is good

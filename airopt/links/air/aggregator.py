@@ -31,8 +31,8 @@ class Aggregator:
     seed : int
     **options
         `scheme`, `error_feedback`, `momentum`, `unbiased` and a numeric `gap_weight`, as for
-        `OverTheAir`. Say with `momentum` whether the means go to SGD with momentum;
-        for Adam, leave it out.
+        `OverTheAir`. Give the `momentum` of the SGD that the means go to, 0 if it has none; for
+        Adam, leave it out.
 
     Attributes
     ----------
@@ -109,14 +109,14 @@ class Aggregator:
 
     def _settings(self) -> dict[str, Any]:
         """Return what must agree between a saved state and the aggregator that loads it."""
-        scheme, momentum = self._link.resolved_scheme(), self._link.momentum
+        scheme = self._link.resolved_scheme()
         return {
             "cell_of": self.network.cell_of.tolist(),
             "channel_shape": [int(length) for length in self.network.source.shape],
             "policy": name_of(self._uplink.controller.policy),
             "scheme": self._link.scheme,
             "error_feedback": bool(self._link.has_error_feedback),
-            "momentum": momentum if momentum is None else bool(momentum),
+            "momentum": self._link.momentum,
             "scales_entries": scheme.scales_entries,
             "control_variates": scheme.control_variates,
         }

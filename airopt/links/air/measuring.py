@@ -29,9 +29,9 @@ def measure(
             kept[cell] = memory.control_variates[cell].are_for(sent.weights != 0)
     moments, unusable = _moments(network, cells, weight, kept, scheme.centred)
 
-    momentum = [updates[m].momentum if m in updates else None for m in range(network.n_cells)]
-    has_momentum = np.array([bool(x) for x in momentum])
-    may_have_momentum = np.array([x is None or bool(x) for x in momentum])
+    stated = [updates[m].momentum if m in updates else None for m in range(network.n_cells)]
+    momentum = np.array([x or 0.0 for x in stated])
+    may_have_momentum = np.array([x != 0 for x in stated])
     with_feedback, nothing = owing & (weight != 0), np.zeros(shape)
     senders = network.sum_by_cell(with_feedback)
     update_std, corrected_std, fresh_std = np.sqrt(moments[1:4])
@@ -40,12 +40,12 @@ def measure(
         residual_std = np.sqrt(moments.residual_square)
         debt = memory.feedback.debt(
             network, with_feedback, senders, residual_std, scheme.most_repaid, memory.trend,
-            has_momentum,
+            momentum > 0,
         )  # fmt: skip
         owed_std, std = _size(debt.owed, moments), _size(debt.message, moments) * (weight != 0)
     return Messages(
         cells, weight, moments.mean, update_std, corrected_std, fresh_std, owed_std, std, unusable,
-        with_feedback, senders, debt, kept, has_momentum, may_have_momentum,
+        with_feedback, senders, debt, kept, momentum, may_have_momentum,
     )  # fmt: skip
 
 

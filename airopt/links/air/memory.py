@@ -46,7 +46,7 @@ class Memory:
         if scheme.control_variates:
             self._learn_control_variates(network, messages, gain, means)
         self._settle(network, messages, gain, means)
-        if messages.has_momentum.any():
+        if messages.momentum.max() >= advance.LEAST_MOMENTUM:
             self._advance(network, messages, gains, means)
 
     def _learn_scales(
@@ -100,7 +100,7 @@ class Memory:
         rounds = advance.rounds_ahead(network, messages, gains, self.feedback.owed_updates)
         has_senders = messages.senders > 0
         for cell, mean in means.items():
-            if messages.has_momentum[cell]:
+            if messages.momentum[cell] >= advance.LEAST_MOMENTUM:
                 self.advances[cell] = advance.apply(
                     mean, rounds[:, cell], self.advances.get(cell), has_senders[:, cell]
                 )

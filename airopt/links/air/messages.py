@@ -13,7 +13,7 @@ class Updates(NamedTuple):
     values: np.ndarray  # (trials, devices, size)
     weights: np.ndarray  # (1 or trials, devices): the receiver wants Σ weight × update
     may_follow_later: bool = True  # False where error feedback would count a miss twice
-    momentum: bool | None = None  # whether the receiver's optimiser has it; None if unknown
+    momentum: float | None = None  # that of the receiver's optimiser; None if unknown
 
 
 class Cell(NamedTuple):
@@ -57,8 +57,8 @@ class Messages(NamedTuple):
     senders: np.ndarray  # (trials, cells): how many such devices there are
     debt: Debt
     kept: np.ndarray  # (cells, trials): the factor of the control variates
-    has_momentum: np.ndarray  # (cells,) bool: the receiver's optimiser is known to have it
-    may_have_momentum: np.ndarray  # (cells,) bool: it is not known to have none
+    momentum: np.ndarray  # (cells,): that of the receiver's optimiser; 0 if unknown
+    may_have_momentum: np.ndarray  # (cells,) bool: it is above 0, or unknown
 
 
 class Gains(NamedTuple):

@@ -30,6 +30,7 @@ Upload = Callable[[Messages, Sequence[Slot], Channels], Sequence[np.ndarray | No
 
 # Of other contents, an algorithm keeps its own account of what arrived, or needs none.
 _MAY_FOLLOW_LATER = (Content.INCREMENT, Content.STATE)
+_USUAL_MOMENTUM = 0.9
 _DEVICE_METRICS = (
     Metric(
         "device_energy",
@@ -148,9 +149,9 @@ class OverTheAir(NetworkMedium):
         cancels. "paper" does none of these: each message's mean reaches the receiver without error.
     error_feedback : bool, optional
         Switch that part on or off, whatever the scheme.
-    momentum : bool, optional
-        Whether the server's optimiser has momentum, which a delay of error feedback would
-        unsettle. Left out, each task's algorithm says so, and where it does not, the link is wary.
+    momentum : float or bool, optional
+        That of the server's optimiser, whose oscillation the link must not feed. True stands for
+        0.9. Left out, each task's algorithm states it, and where it does not, the link is wary.
     unbiased : bool
         Replace the policy's denoising factors by those that recover each cell's mean on average.
         At a low SNR this amplifies the noise, and can diverge.
@@ -164,7 +165,7 @@ class OverTheAir(NetworkMedium):
     _: KW_ONLY
     scheme: Literal["compensated", "paper"] = "compensated"
     error_feedback: bool | None = None
-    momentum: bool | None = None
+    momentum: float | None = None
     unbiased: bool = False
     gap_weight: ArrayLike | Literal["theorem"] = 1.0
 
@@ -175,6 +176,8 @@ class OverTheAir(NetworkMedium):
         checks.choice("scheme", self.scheme, ("compensated", "paper"))
         if isinstance(self.gap_weight, str):
             checks.choice("gap_weight", self.gap_weight, ["theorem"])
+        if self.momentum is not None:
+            object.__setattr__(self, "momentum", _checked_momentum(self.momentum))
 
     @property
     def has_error_feedback(self) -> bool:
@@ -225,7 +228,7 @@ class OverTheAir(NetworkMedium):
         uplinks: dict[tuple[Slot, ...], Uplink] = {}
         gap_weights = self._theorem_weights(run) if isinstance(self.gap_weight, str) else None
         momentum = [
-            x.has_momentum if self.momentum is None else self.momentum for x in run.algorithms
+            x.server_momentum if self.momentum is None else self.momentum for x in run.algorithms
         ]
 
         def upload(messages: Messages, slots: Sequence[Slot], channels: Channels) -> list[Any]:
@@ -278,6 +281,14 @@ class TakeTurns(OverTheAir):
 
     def channel_uses(self, sizes: Sequence[int]) -> Sequence[int]:
         return [sum(sizes)] * len(sizes)
+
+
+def _checked_momentum(momentum: Any) -> float:
+    if isinstance(momentum, bool | np.bool_):
+        return _USUAL_MOMENTUM if momentum else 0.0
+    if not 0 <= checks.number("momentum", momentum) < 1:
+        raise ValueError(f"momentum must be from 0 to below 1, as the optimiser's; got {momentum}.")
+    return float(momentum)
 
 
 def _record_in_si_units(meter: Meter, bandwidth_hz: float | None) -> None:

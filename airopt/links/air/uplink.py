@@ -128,7 +128,7 @@ class Uplink:
             gap_weight=gap_weight,
         )  # fmt: skip
         trend = self.memory.trend
-        momentum = np.repeat(messages.has_momentum[None], len(std), axis=0)
+        momentum = np.repeat(messages.momentum[None], len(std), axis=0)
         by_cell = trend.steady_rounds, trend.growths, trend.jitter, trend.has_risen, momentum
         facts = [entries, norm, share, messages.fresh_std, messages.owed_std, budget_w]
         facts += [x.take(network.cell_of, axis=1) for x in by_cell]

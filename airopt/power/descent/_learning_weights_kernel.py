@@ -27,7 +27,7 @@ _LEAST_STEADY_WEIGHT = 0.55  # so that a cell that earns its reach very slowly s
 _MARGIN_PER_GROWTH = 3.0  # not all at once, since a network's updates may grow once by themselves
 _MOST_MARGIN = 8.0
 
-_MOMENTUM_MARGIN = 14.0  # momentum of 0.9 makes a step count ten times
+_MOMENTUM_MARGIN = 1.4  # over 1 − b, since momentum b makes a step count that many times
 _ENOUGH_SENDERS = 11.0  # with these, the AP's advance damps the noise without a margin
 _ENOUGH_SNR = 0.008  # unless the cell's SNR is below this
 _ROUNDS_TO_RISE = 0.005  # at a gain of 1: by then a long step has let the updates rise
@@ -74,11 +74,11 @@ def _margin(devices: float, entries: float, growths: float) -> float:
 
 
 @inner
-def _momentum_margin(senders: float, snr: float) -> float:
+def _momentum_margin(momentum: float, senders: float, snr: float) -> float:
     """Return s under momentum, for a step that may be as long as the ideal link allows."""
     few_senders = (_ENOUGH_SENDERS - senders) / (_ENOUGH_SENDERS - 1)
     low_snr = (_ENOUGH_SNR / max(snr, _ENOUGH_SNR)) ** 2
-    return _MOMENTUM_MARGIN * max(few_senders, low_snr)
+    return _MOMENTUM_MARGIN / (1 - momentum) * max(few_senders, low_snr)
 
 
 @inner
@@ -107,10 +107,12 @@ def fill(sums: CellSums, out: Weights) -> None:
         snr = (float(sums.amplitude[at]) / math.sqrt(max(whole, TINY))) ** 2  # of the sum
 
         margin = _margin(devices, entries, float(sums.growths[at]) / devices)
-        if sums.momentum[at]:
+        momentum = float(sums.momentum[at]) / devices
+        if momentum:
             doubt = _doubt(steady_rounds, float(sums.jitter[at]) / devices)
             margin = max(
-                margin, _momentum_margin(senders, snr) * (1 if sums.has_risen[at] else doubt)
+                margin,
+                _momentum_margin(momentum, senders, snr) * (1 if sums.has_risen[at] else doubt),
             )
         reach = min(1 + steady_rounds / _ROUNDS_PER_REACH, senders, _MOST_REACH)
         # Among few senders a slow growth passes for chance, so their margin stays.

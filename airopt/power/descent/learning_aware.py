@@ -54,8 +54,8 @@ class LearningAware:
     - The messages bring c/(βK) times as much noise as descent into the mean. The margin s is up to
       2 where few devices or entries average little of the noise out, and rises to 3, 6 and then 8
       as the updates grow. It is at most 1 more than the number of entries.
-    - Under momentum, s is up to 14 for few senders or a very low SNR. That margin falls with
-      `steady_rounds`, and more slowly with more `jitter`. It is back for good after `has_risen`.
+    - Under momentum b, s is up to 1.4/(1 − b) for few senders or a very low SNR. That margin falls
+      with `steady_rounds`, more slowly with more `jitter`, and is back for good after `has_risen`.
 
     Parameters
     ----------
