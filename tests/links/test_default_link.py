@@ -271,12 +271,13 @@ def test_with_momentum_and_equal_data_the_default_beats_ignoring_interference():
 ])  # fmt: skip
 def test_the_link_learns_of_momentum_from_the_algorithm(server, momentum):
     def model(**options):
-        tasks = [airopt.Task(ridge(10, cell), FedSGD(0.01, server=server)) for cell in range(2)]
-        link = links.OverTheAir(hexagonal(noise_w=1e-9), **options)
+        tasks = [airopt.Task(ridge(3, cell), FedSGD(0.01, server=server)) for cell in range(2)]
+        link = links.OverTheAir(hexagonal(2, 3, noise_w=1e-9), **options)
         return airopt.simulate(tasks, link, rounds=5)["model"].values
 
     assert np.array_equal(model(), model(momentum=momentum))
     assert not np.allclose(model(), model(momentum=not momentum))
+    assert not np.allclose(model(), model(momentum=0.7))
 
 
 @pytest.mark.parametrize("momentum", [1, -0.1, "yes"])
