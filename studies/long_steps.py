@@ -15,16 +15,19 @@ from airopt.app import plots
 from airopt.app.render.figures import figure, line_style
 from studies.study import Study
 
-CELLS, ROUNDS, SEED = 2, 100, 3  # the default's constants were chosen on the seeds 0 to 2
-DEVICES, NOISES_W = (1, 2, 3, 5, 10), (1e-6, 1e-7, 1e-8, 1e-9, 1e-11)
+ROUNDS, SEED = 100, 6  # the default's constants were chosen on lower seeds
+DEVICES = (1, 2, 3, 5, 10)
+CELLS_BY_NOISE_W = {1e-6: 2, 1e-7: 2, 1e-8: 2, 1e-9: 3, 1e-11: 3, 1e-13: 7}
 STEPS = (0.03, 0.1, 0.3, 0.7, 1.0)
 SERVERS = {"Plain": None, "Momentum 0.9": learning.Momentum(0.9)}
 
 
-def gap_left(devices: int, algorithm: learning.FedSGD, link: links.Link, trials: int) -> np.ndarray:
+def gap_left(
+    cells: int, devices: int, algorithm: learning.FedSGD, link: links.Link, trials: int
+) -> np.ndarray:
     """Return the last gap over the first, for every cell of every trial."""
     weights = np.resize([1, -2, 3, 0, -2], 20)
-    sets = [learning.synthetic(devices, weights, 200, 0.2, seed=cell) for cell in range(CELLS)]
+    sets = [learning.synthetic(devices, weights, 200, 0.2, seed=cell) for cell in range(cells)]
     tasks = [airopt.Task(learning.LeastSquares(x.features, x.targets), algorithm) for x in sets]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* trials diverged")  # their gap is infinite
@@ -38,15 +41,16 @@ def runs_of(devices: int, server: str, batch: int | None, step: float, trials: i
     algorithm, doubled = (
         learning.FedSGD(x, batch, server=SERVERS[server]) for x in (step, 2 * step)
     )
-    if not gap_left(devices, doubled, links.Ideal(), trials).max() < 0.01:
+    most_cells = max(CELLS_BY_NOISE_W.values())
+    if not gap_left(most_cells, devices, doubled, links.Ideal(), trials).max() < 0.01:
         return []
     rows = []
-    for noise_w, static in product(NOISES_W, (False, True)):
+    for (noise_w, cells), static in product(CELLS_BY_NOISE_W.items(), (False, True)):
         fading = radio.Rayleigh(correlation=float(static))
-        network = radio.Network.hexagonal(CELLS, devices, noise_w=noise_w, fading=fading)
+        network = radio.Network.hexagonal(cells, devices, noise_w=noise_w, fading=fading)
         case = {"server": server, "devices": devices, "batch": batch, "step": step}
         case |= {"noise_w": noise_w, "static": static}
-        left = gap_left(devices, algorithm, links.OverTheAir(network), trials)
+        left = gap_left(cells, devices, algorithm, links.OverTheAir(network), trials)
         rows += [case | {"left": x} for x in left]
     return rows
 

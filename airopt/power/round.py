@@ -34,7 +34,8 @@ class Round(NamedTuple):
         is 0 without error feedback.
     growths : int
         How often those updates have grown by more than chance. It returns to 0 after 100 rounds
-        without a growth, or after one if there is no momentum. It is 0 without error feedback.
+        without a growth, or after one if the cell has over three senders and no momentum. It is 0
+        without error feedback.
     jitter : float
         The usual relative change in the size of those updates from one round to the next, which is
         mostly the noise of their batches. It is 0 without error feedback.

@@ -21,13 +21,13 @@ def ridge(agents, cell, dim=20):
     return learning.LeastSquares(data.features, data.targets)
 
 
-def gap_left(algorithm, network, dim=20):
+def gap_left(algorithm, network, dim=20, trials=8):
     """Return (cells, trials): the gap after 100 rounds, as a share of that at the start."""
     tasks = [
         airopt.Task(ridge(len(devices), cell, dim), algorithm)
         for cell, devices in enumerate(network.members)
     ]
-    history = airopt.simulate(tasks, links.OverTheAir(network), 100, trials=8, record_every=100)
+    history = airopt.simulate(tasks, links.OverTheAir(network), 100, trials, record_every=100)
     return (history["optimality_gap"][..., 1] / history["optimality_gap"][..., 0]).values
 
 
@@ -68,6 +68,12 @@ def test_every_trial_ends_below_its_start(algorithm, network, dim, median):
     left = gap_left(algorithm, network, dim)
     assert left.max() < 1
     assert np.median(left) < median
+
+
+@pytest.mark.parametrize("devices, server", [(1, None), (3, Momentum()), (10, Momentum())])
+def test_cells_that_must_take_turns_do_not_blow_up(devices, server):
+    network = hexagonal(3, devices, noise_w=1e-13, fading=STATIC)
+    assert gap_left(FedSGD(1.0, server=server), network, trials=64).max() < 1
 
 
 @pytest.mark.parametrize("devices, step", [(10, 0.1), (10, 1.0), (1, 0.7)])

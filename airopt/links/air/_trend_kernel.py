@@ -37,7 +37,7 @@ def watch(trend: Trend, std: Array, senders: Array, cell_gain: Array, may_oscill
         trend.grown_rounds[at] -= 1
         if size > chance * trend.lowest_std[at]:
             trend.growths[at] += 1
-            trend.grown_rounds[at] = _GROWN_ROUNDS if may_oscillate[at[1]] else 1
+            trend.grown_rounds[at] = _GROWN_ROUNDS if may_oscillate[at] else 1
             trend.lowest_std[at] = size
         elif 0 < size < trend.lowest_std[at]:
             trend.lowest_std[at] = size

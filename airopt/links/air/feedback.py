@@ -5,7 +5,7 @@ With the fresh update f, the debt e and the effective gain γ, a device sends an
     message = f + μ e,        next e = f + e − γ × message.
 
 The share μ is 1, unless the policy limits what is repaid at once. Feedback turns the bias of weak
-devices into a delay, and two rules keep that delay harmless.
+devices into a delay, and three rules keep that delay harmless.
 
 - A debt is at most `LARGEST_DEBT` typical updates, and no more than the cell has senders. A message
   c times the size of an update brings c/K times as much noise as descent into the mean of K
@@ -15,6 +15,8 @@ devices into a delay, and two rules keep that delay harmless.
   behind owes c times its fresh update instead. That keeps its weight in the mean with no delay.
   Momentum oscillates, and a delay would feed that oscillation. So with momentum and few senders,
   residuals are always stale.
+- A device that catches up delivers several updates at once, which a long step may not bear. So each
+  growth of the updates halves the limit, and so does momentum with few senders.
 """
 
 from dataclasses import dataclass, field
@@ -30,7 +32,6 @@ FEW_SENDERS = 3  # in a cell, whose fades do not average out
 _LEAST_SAMPLED_DEBT = 3.0  # however few of the clients are sampled
 _LARGEST_GAIN = 1e3  # far past any debt's limit, and it keeps the stored residual finite
 _TYPICAL_STD_DECAY = 0.5  # per round: updates that stop do not cancel what the residual still holds
-_GROWN_SHARE = 0.5  # of the largest debt, while a growth counts: momentum amplifies its noise too
 
 
 class Mix(NamedTuple):
@@ -111,11 +112,12 @@ class Feedback:
         """Return what is owed now. A device at its limit repays `most_repaid` updates at once."""
         usual_limit = _largest_debt(network, np.maximum(senders, 1)).take(network.cell_of, axis=1)
         repaid = np.minimum(most_repaid / usual_limit, 1)
-        limit = usual_limit * np.where(trend.growths, _GROWN_SHARE, 1).take(network.cell_of, axis=1)
+        swings_easily = has_momentum & (senders <= FEW_SENDERS)
+        limit = usual_limit * (0.5 ** (trend.growths + swings_easily)).take(network.cell_of, axis=1)
         most_std = limit * self.typical_std
         is_over = residual_std > most_std
         kept = np.divide(most_std, residual_std, out=np.ones(limit.shape), where=is_over)
-        stale = trend.unsteady | (has_momentum & (senders <= FEW_SENDERS))
+        stale = trend.unsteady | swings_easily
         by_count = stale.take(network.cell_of, axis=1) & sending
         behind = np.minimum(self.owed_updates, limit)
         return Debt(Mix(by_count * behind, ~by_count * kept), repaid, usual_limit, stale)

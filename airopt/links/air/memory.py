@@ -8,7 +8,7 @@ import numpy as np
 from airopt.links.air import advance, spreading
 from airopt.links.air.control_variates import ControlVariates, Delivery
 from airopt.links.air.entry_scales import EntryScales
-from airopt.links.air.feedback import Feedback
+from airopt.links.air.feedback import FEW_SENDERS, Feedback
 from airopt.links.air.messages import Gains, Messages
 from airopt.links.air.scheme import Scheme
 from airopt.links.air.trend import Trend
@@ -94,7 +94,8 @@ class Memory:
         senders = np.maximum(messages.senders, 1)
         square = network.sum_by_cell(messages.update_std**2 * sending) / senders
         cell_gain = network.sum_by_cell(np.minimum(gain, 1) * sending) / senders
-        self.trend.watch(np.sqrt(square), senders, cell_gain, messages.may_have_momentum)
+        may_oscillate = messages.may_have_momentum | (senders <= FEW_SENDERS)
+        self.trend.watch(np.sqrt(square), senders, cell_gain, may_oscillate)
 
     def _advance(self, network: Network, messages: Messages, gains: Gains, means: Means) -> None:
         rounds = advance.rounds_ahead(network, messages, gains, self.feedback.owed_updates)

@@ -47,6 +47,6 @@ class Trend(NamedTuple):
     ) -> None:
         """Note an upload: its updates' size, and its senders' number and mean effective gain.
 
-        A growth counts for long in the (cells,) that `may_oscillate`, and for one round elsewhere.
+        A growth counts for long where a cell `may_oscillate`, and for one round elsewhere.
         """
         _kernel.watch(self, std, senders, cell_gain, may_oscillate)

@@ -26,12 +26,14 @@ _MOST_REACH = 12.0  # noise with a weight of 1/12 is at most √3 times the size
 _LEAST_STEADY_WEIGHT = 0.55  # so that a cell that earns its reach very slowly still moves
 _MARGIN_PER_GROWTH = 3.0  # not all at once, since a network's updates may grow once by themselves
 _MOST_MARGIN = 8.0
+_PRIORITY_PER_GROWTH = 4.0  # cells that take turns deliver in bursts, which a long step cannot bear
+_MOST_PRIORITY = 256.0
 
 _MOMENTUM_MARGIN = 1.4  # over 1 − b, since momentum b makes a step count that many times
 _ENOUGH_SENDERS = 11.0  # with these, the AP's advance damps the noise without a margin
 _ENOUGH_SNR = 0.008  # unless the cell's SNR is below this
-_ROUNDS_TO_RISE = 0.005  # at a gain of 1: by then a long step has let the updates rise
-_ROUNDS_PER_JITTER = 0.5  # a rise takes longer to show where batches are noisy
+_ROUNDS_TO_RISE = 0.007  # at a gain of 1: by then a long step has let the updates rise
+_ROUNDS_PER_JITTER = 0.7  # a rise takes longer to show where batches are noisy
 
 _LEAST_RECOVERED = 7e-4  # of a cell's signal: with less, its model wanders more than it learns
 _LEAST_SNR_SUM = 0.0075  # the mean SNR times the entries
@@ -59,7 +61,7 @@ class CellSums(NamedTuple):
 class Weights(NamedTuple):
     """The terms of each cell in the objective, (draws, cells)."""
 
-    energy: Array  # V
+    cell: Array  # in proportion to π/V
     patience: Array  # ρ
     noise: Array  # β
     least_recovered: Array  # the share of its signal below which the cell stays silent
@@ -106,7 +108,8 @@ def fill(sums: CellSums, out: Weights) -> None:
         backlog = math.sqrt(max(whole / energy, 1))
         snr = (float(sums.amplitude[at]) / math.sqrt(max(whole, TINY))) ** 2  # of the sum
 
-        margin = _margin(devices, entries, float(sums.growths[at]) / devices)
+        growths = float(sums.growths[at]) / devices
+        margin = _margin(devices, entries, growths)
         momentum = float(sums.momentum[at]) / devices
         if momentum:
             doubt = _doubt(steady_rounds, float(sums.jitter[at]) / devices)
@@ -120,6 +123,7 @@ def fill(sums: CellSums, out: Weights) -> None:
         least = (_LEAST_STEADY_WEIGHT if steady_rounds > 0 else 1) / reach
         wanted = min((_BACKLOG / backlog) ** _STEEPNESS, reach)
 
-        out.energy[at], out.patience[at] = energy, max(wanted, 1)
+        out.cell[at] = min(_PRIORITY_PER_GROWTH**growths / _MOST_PRIORITY, 1) / energy
+        out.patience[at] = max(wanted, 1)
         out.noise[at] = max(wanted, safe, least, 1 / _MOST_REACH)
         out.least_recovered[at] = _least_recovered(senders, snr, entries)

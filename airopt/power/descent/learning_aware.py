@@ -25,7 +25,7 @@ _HIGH_SNR = 1e30  # where no mean gains are known
 class LearningAware:
     r"""Powers and denoising factors for a link with error feedback: a local minimum of
 
-    .. math:: \sum_m (\text{misalignment}_m + \beta_m \text{noise}_m
+    .. math:: \sum_m \pi_m (\text{misalignment}_m + \beta_m \text{noise}_m
         + \alpha\, \rho_m \text{interference}_m) / V_m
 
     Feedback delivers later what misalignment held back, while noise and interference stay in the
@@ -54,6 +54,9 @@ class LearningAware:
     - The messages bring c/(βK) times as much noise as descent into the mean. The margin s is up to
       2 where few devices or entries average little of the noise out, and rises to 3, 6 and then 8
       as the updates grow. It is at most 1 more than the number of entries.
+    - The priority :math:`\pi_m` is 4 to the power of `growths`, and at most 256. A cell that is
+      served only by turns gets its updates in bursts, and they may grow from that. Where
+      :math:`\beta_m > \rho_m`, it also makes up for the share of its signal that this costs a cell.
     - Under momentum b, s is up to 1.4/(1 − b) for few senders or a very low SNR. That margin falls
       with `steady_rounds`, more slowly with more `jitter`, and is back for good after `has_risen`.
 
@@ -89,14 +92,17 @@ class LearningAware:
 
     @splits_equally
     def __call__(self, problem: Problem) -> Allocation:
-        energy, patience, noise_weight, least_recovered = _weights(problem)
+        cell_weight, patience, noise_weight, least_recovered = _weights(problem)
         weighted = _weighted(problem, patience, noise_weight)
         plain = weighted.matched if isinstance(weighted, MultiAntennaProblem) else weighted
         # A cell that could not be heard even alone must not make the others give way to it. The
         # weight on its noise makes it no more audible, and no less.
         most_missed = np.maximum(1 - least_recovered / noise_weight, 0)
-        is_audible = optimum_alone(cast(PowerProblem, plain)).error < most_missed
-        cost = Cost(is_audible * problem.cell_sizes**2 / energy, self.interference_weight)
+        missed = optimum_alone(cast(PowerProblem, plain)).error
+        # With a heavy weight on its noise a cell recovers less, and must not count for less.
+        caution = np.maximum(noise_weight / patience, 1)
+        cell_weight *= (missed < most_missed) * caution / (caution - missed * (caution - 1))
+        cost = Cost(cell_weight * problem.cell_sizes**2, self.interference_weight)
         found = descend(weighted, cost, phases=self.phases, tolerance=_TOLERANCE)
         signal_energy = problem.flat(problem.signal_std) ** 2 @ problem.membership.T
         heard = found.error * problem.cell_sizes**2 < most_missed * signal_energy
