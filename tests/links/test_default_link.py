@@ -257,6 +257,18 @@ def test_under_momentum_the_ap_advances_by_the_noises_share(noise_ratio, rounds)
         last = mean
 
 
+@pytest.mark.parametrize("senders, stops", [(3, True), (4, False)])
+def test_momentum_does_not_carry_a_model_on_once_its_few_senders_drop_away(senders, stops):
+    def for_three_rounds(problem):
+        return at_gain(problem.round.number <= 3)(problem)
+
+    network = radio.Network.from_channels(np.ones((1, senders)), noise_w=1e-30, max_power_w=100)
+    air, velocity = airopt.Aggregator(network, for_three_rounds, momentum=0.8), 0
+    for _ in range(5):
+        velocity = 0.8 * velocity + air.aggregate([np.ones((senders, 4))])[0]
+    assert_allclose(velocity, 0 if stops else 0.8**2 * (1 + 0.8 + 0.8**2), atol=1e-12)
+
+
 def test_with_momentum_and_equal_data_the_default_beats_ignoring_interference():
     def final_gap(link):
         def at(step):

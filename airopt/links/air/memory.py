@@ -10,6 +10,7 @@ from airopt.links.air.control_variates import ControlVariates, Delivery
 from airopt.links.air.entry_scales import EntryScales
 from airopt.links.air.feedback import FEW_SENDERS, Feedback
 from airopt.links.air.messages import Gains, Messages
+from airopt.links.air.restart import Restart
 from airopt.links.air.scheme import Scheme
 from airopt.links.air.trend import Trend
 from airopt.power.tolerances import TINY
@@ -27,6 +28,7 @@ class Memory:
     entry_scales: dict[int, EntryScales] = field(default_factory=dict)
     control_variates: dict[int, ControlVariates] = field(default_factory=dict)
     advances: Means = field(default_factory=dict)  # what each AP takes back in its next upload
+    restarts: dict[int, Restart] = field(default_factory=dict)
 
     @classmethod
     def start(cls, trials: int, network: Network) -> Self:
@@ -36,7 +38,7 @@ class Memory:
     def update(
         self, network: Network, scheme: Scheme, messages: Messages, gains: Gains, means: Means
     ) -> None:
-        """Learn from an upload's received `means`, and advance those under momentum in place."""
+        """Learn from an upload's received `means`, and damp those under momentum in place."""
         if scheme.scales_entries:
             self._learn_scales(network, messages, gains, means)
         means = {cell: x for cell, x in means.items() if messages.cells[cell].residual.size}
@@ -45,9 +47,12 @@ class Memory:
         gain = gains.known_gain.sum(axis=2) / gains.known_gain.shape[2]
         if scheme.control_variates:
             self._learn_control_variates(network, messages, gain, means)
-        self._settle(network, messages, gain, means)
+        cell_gain = network.sum_by_cell(np.minimum(gain, 1) * messages.with_feedback)
+        cell_gain /= np.maximum(messages.senders, 1)
+        self.feedback.residuals |= {cell: messages.cells[cell].residual for cell in means}
+        self._settle(network, messages, gain, cell_gain)
         if messages.momentum.max() >= advance.LEAST_MOMENTUM:
-            self._advance(network, messages, gains, means)
+            self._damp(network, messages, gains, cell_gain, means)
 
     def _learn_scales(
         self, network: Network, messages: Messages, gains: Gains, means: Means
@@ -84,24 +89,34 @@ class Memory:
                 messages.kept[cell],
             )
 
-    def _settle(self, network: Network, messages: Messages, gain: np.ndarray, means: Means) -> None:
+    def _settle(
+        self, network: Network, messages: Messages, gain: np.ndarray, cell_gain: np.ndarray
+    ) -> None:
         """Note what the devices now owe, and the trend of their updates."""
         sending = messages.with_feedback
-        self.feedback.residuals |= {cell: messages.cells[cell].residual for cell in means}
         self.feedback.settle(
             network, sending, messages.senders, messages.debt, messages.fresh_std, gain
         )
         senders = np.maximum(messages.senders, 1)
         square = network.sum_by_cell(messages.update_std**2 * sending) / senders
-        cell_gain = network.sum_by_cell(np.minimum(gain, 1) * sending) / senders
         may_oscillate = messages.may_have_momentum | (senders <= FEW_SENDERS)
         self.trend.watch(np.sqrt(square), senders, cell_gain, may_oscillate)
 
-    def _advance(self, network: Network, messages: Messages, gains: Gains, means: Means) -> None:
+    def _damp(
+        self,
+        network: Network,
+        messages: Messages,
+        gains: Gains,
+        cell_gain: np.ndarray,
+        means: Means,
+    ) -> None:
         rounds = advance.rounds_ahead(network, messages, gains, self.feedback.owed_updates)
-        has_senders = messages.senders > 0
         for cell, mean in means.items():
-            if messages.momentum[cell] >= advance.LEAST_MOMENTUM:
-                self.advances[cell] = advance.apply(
-                    mean, rounds[:, cell], self.advances.get(cell), has_senders[:, cell]
-                )
+            momentum, senders = float(messages.momentum[cell]), messages.senders[:, cell]
+            if momentum < advance.LEAST_MOMENTUM:
+                continue
+            last = self.advances.get(cell)
+            self.advances[cell] = advance.apply(mean, rounds[:, cell], last, senders > 0)
+            if cell not in self.restarts:
+                self.restarts[cell] = Restart.at_rest(mean)
+            self.restarts[cell].apply(mean, momentum, senders, cell_gain[:, cell])
