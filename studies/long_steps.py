@@ -15,7 +15,7 @@ from airopt.app import plots
 from airopt.app.render.figures import figure, line_style
 from studies.study import Study
 
-ROUNDS, SEED = 100, 7  # the default's constants were chosen on lower seeds
+ROUNDS, SEED = 100, 8  # the default's constants were chosen on lower seeds
 DEVICES = (1, 2, 3, 5, 10)
 CELLS_BY_NOISE_W = {1e-6: 2, 1e-7: 2, 1e-8: 2, 1e-9: 3, 1e-11: 3, 1e-13: 7}
 STEPS = (0.03, 0.1, 0.3, 0.7, 1.0)

@@ -15,7 +15,7 @@ import numpy as np
 from airopt.links.air.feedback import FEW_SENDERS
 
 _COLLAPSE = 0.5  # of the last effective gain
-_LEAST_GAIN = 0.1  # a cell that is heard less moves little, and its gain swings with every fade
+_LEAST_GAIN = 0.5  # below it the means are mostly noise, which a restart would keep from cancelling
 
 
 @dataclass
