@@ -100,8 +100,9 @@ class LearningAware:
         most_missed = np.maximum(1 - least_recovered / noise_weight, 0)
         missed = optimum_alone(cast(PowerProblem, plain)).error
         # With a heavy weight on its noise a cell recovers less, and must not count for less.
-        caution = np.maximum(noise_weight / patience, 1)
-        cell_weight *= (missed < most_missed) * caution / (caution - missed * (caution - 1))
+        heavier = np.maximum(noise_weight / patience, 1)
+        share_left = 1 - missed * (1 - 1 / heavier)  # of what it would recover at a weight of 1
+        cell_weight *= (missed < most_missed) / share_left
         cost = Cost(cell_weight * problem.cell_sizes**2, self.interference_weight)
         found = descend(weighted, cost, phases=self.phases, tolerance=_TOLERANCE)
         signal_energy = problem.flat(problem.signal_std) ** 2 @ problem.membership.T
