@@ -36,6 +36,13 @@ def number(
     return checked
 
 
+def decay(name: str, value: Any) -> float:
+    """Return the share of the past that a momentum or a running mean keeps: from 0 to below 1."""
+    if number(name, value, 0) >= 1:
+        raise ValueError(f"{name} must be below 1, or old gradients never fade; got {value:g}.")
+    return float(value)
+
+
 def as_array(value: Any) -> np.ndarray:
     """Return `value` as an array. A PyTorch tensor, or a list of them, gives its values."""
     if hasattr(value, "resolve_conj"):  # a tensor, which may need gradients or be a lazy view

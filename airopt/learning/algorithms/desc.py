@@ -40,8 +40,7 @@ class Direction:
     thread_safe = True
 
     def __post_init__(self) -> None:
-        if checks.number("momentum", self.momentum, 0) >= 1:
-            raise ValueError(f"momentum must be below 1; got {self.momentum:g}.")
+        checks.decay("momentum", self.momentum)
 
     def follow(self, zeros: np.ndarray, mix: Mixer) -> Mixer:
         """Return the function that turns each round's subgradients into its direction."""

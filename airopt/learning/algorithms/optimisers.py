@@ -46,7 +46,7 @@ class Momentum(Optimiser):
     thread_safe = True
 
     def __post_init__(self) -> None:
-        _check_decay("momentum", self.momentum)
+        checks.decay("momentum", self.momentum)
 
     def direction(self, gradient: np.ndarray, memory: dict[str, Any]) -> np.ndarray:
         momentum = float(self.momentum)  # a NumPy scalar would turn float32 models into float64
@@ -74,7 +74,7 @@ class Adam(Optimiser):
                 f"betas must be two numbers, such as (0.9, 0.999); got {self.betas!r}. "
                 "The learning rate is the algorithm's step, or FedAvg's server_step."
             )
-        betas = tuple(_check_decay("Each of betas", beta) for beta in self.betas)
+        betas = tuple(checks.decay("Each of betas", beta) for beta in self.betas)
         object.__setattr__(self, "betas", betas)
         object.__setattr__(self, "eps", checks.number("eps", self.eps, 0, strict=True))
 
@@ -93,9 +93,3 @@ def check_optimiser(name: str, optimiser: Any) -> None:
             f"{name} must be an optimiser such as learning.Momentum(0.9) or learning.Adam(); "
             f"got {optimiser!r:.80}."
         )
-
-
-def _check_decay(name: str, value: float) -> float:
-    if checks.number(name, value, 0) >= 1:
-        raise ValueError(f"{name} must be below 1, or old gradients never fade; got {value:g}.")
-    return float(value)

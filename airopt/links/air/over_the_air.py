@@ -286,9 +286,7 @@ class TakeTurns(OverTheAir):
 def _checked_momentum(momentum: Any) -> float:
     if isinstance(momentum, bool | np.bool_):
         return _USUAL_MOMENTUM if momentum else 0.0
-    if not 0 <= checks.number("momentum", momentum) < 1:
-        raise ValueError(f"momentum must be from 0 to below 1, as the optimiser's; got {momentum}.")
-    return float(momentum)
+    return checks.decay("momentum", momentum)
 
 
 def _record_in_si_units(meter: Meter, bandwidth_hz: float | None) -> None:
